@@ -1,0 +1,1 @@
+"""The mathematics and the data intake. Nothing here imports PyMC."""

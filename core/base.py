@@ -1,0 +1,275 @@
+"""Base distributions: the prior guess at the lifetime's law, through its cumulative hazard A(t).
+
+A(t) also serves as the clock on which the priors' jumps arrive at a steady rate. Methods take
+times of shape (draws or 1, k) or (k,), and return (draws or 1, k).
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special, stats
+
+from .arrays import Array, Draws
+from .notices import rows_at
+from .outcomes import Outcome
+
+FAMILIES = {"exponential": "expon", "weibull": "weibull_min", "lognormal": "lognorm"}
+_END_OF_SUPPORT = 750.0  # exp(-750) is 0 in double precision
+
+
+class Base(ABC):
+    """A distribution on [0, ∞), whose parameters may be learned."""
+
+    @property
+    def learned(self) -> dict[str, tuple[float, float]]:
+        """The mean and sd of the normal prior on the log of each learned parameter."""
+        return {}
+
+    def at(self, draws: Draws) -> "Base":
+        """The distribution with its learned parameters filled in, one row for each draw."""
+        return self
+
+    @abstractmethod
+    def cumulative_hazard(self, times: Array) -> Array: ...
+
+    @abstractmethod
+    def log_hazard(self, times: Array) -> Array: ...
+
+    @abstractmethod
+    def time_at(self, clock: Array) -> Array:
+        """The inverse of `cumulative_hazard`."""
+
+    @abstractmethod
+    def to_record(self) -> dict[str, Any]: ...
+
+    def check(self, outcome: Outcome, positions: Array, has_jumps: bool = True) -> None:
+        """Refuse data that this distribution calls impossible."""
+        impossible = self.cumulative_hazard(outcome.time)[0] == _END_OF_SUPPORT
+        deaths = outcome.exact & (has_jumps | (outcome.time > 0))
+        impossible[deaths] |= ~np.isfinite(self.log_hazard(outcome.time[deaths])[0])
+        if len(self.learned) > 1:
+            impossible |= outcome.exact & (outcome.time == 0)
+        spans = np.flatnonzero((outcome.status > 0) & ~outcome.exact)
+        ends = (self.cumulative_hazard(end[spans])[0] for end in (outcome.upper, outcome.time))
+        impossible[spans] |= np.subtract(*ends) <= 0
+        if (at_zero := impossible & outcome.exact & (outcome.time == 0)).any():
+            raise ValueError(
+                f"There is an event at time 0 in {rows_at(at_zero, positions)}, where the hazard "
+                f"of the base ({self}) is zero or infinite. Use the default base or "
+                'base="exponential", or record the true positive time.'
+            )
+        if impossible.any():
+            raise ValueError(
+                f"The base ({self}) gives no probability to the times in "
+                f"{rows_at(impossible, positions)}. Choose a base that covers all of follow-up, "
+                "in the data's unit of time."
+            )
+
+
+@dataclass(frozen=True)
+class Family(Base):
+    """Exponential, Weibull or lognormal, with `scale` and `shape` as in SciPy.
+
+    If `learn` is set, they are the centre of the prior.
+    """
+
+    name: str
+    scale: Any
+    shape: Any = 1.0
+    learn: bool = False
+
+    @property
+    def learned(self) -> dict[str, tuple[float, float]]:
+        priors = {"base_scale": (float(np.log(self.scale)), 2.0)} if self.learn else {}
+        has_shape = self.learn and self.name != "exponential"
+        return priors | ({"base_shape": (float(np.log(self.shape)), 0.7)} if has_shape else {})
+
+    def at(self, draws: Draws) -> "Family":
+        values = {name[5:]: np.reshape(draws[name], (-1, 1)) for name in self.learned}
+        return replace(self, learn=False, **values) if values else self
+
+    def cumulative_hazard(self, times: Array) -> Array:
+        ratio = np.atleast_2d(times) / self.scale
+        with np.errstate(divide="ignore", over="ignore"):
+            if self.name == "lognormal":
+                return 0.0 - special.log_ndtr(-np.log(ratio) / self.shape)
+            return ratio if self.name == "exponential" else ratio**self.shape
+
+    def log_hazard(self, times: Array) -> Array:
+        ratio = np.atleast_2d(times) / self.scale
+        if self.name != "lognormal":
+            return np.log(self.shape / self.scale) + special.xlogy(self.shape - 1, ratio)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            z = np.log(ratio) / self.shape
+            density = -0.5 * z * z - np.log(np.sqrt(2 * np.pi) * self.shape * self.scale * ratio)
+            return np.where(ratio > 0, density - special.log_ndtr(-z), -np.inf)
+
+    def time_at(self, clock: Array) -> Array:
+        clock = np.atleast_2d(clock)
+        with np.errstate(over="ignore"):
+            if self.name == "lognormal":
+                return self.scale * np.exp(-self.shape * special.ndtri_exp(-clock))
+            return self.scale * (clock if self.name == "exponential" else clock ** (1 / self.shape))
+
+    def to_record(self) -> dict[str, Any]:
+        return {"kind": "family", **vars(self)}
+
+    def __str__(self) -> str:
+        shape = "" if self.name == "exponential" else f", shape {self.shape:.4g}"
+        learned = ", learned around" if self.learn else " with"
+        return f"{self.name}{learned} scale {self.scale:.4g}{shape}"
+
+
+@dataclass(frozen=True)
+class SciPyBase(Base):
+    """Any continuous distribution of `scipy.stats`, kept by name so that it can be saved."""
+
+    name: str
+    parameters: dict[str, float]
+
+    @property
+    def _family(self) -> Any:
+        family = getattr(stats, self.name, None)
+        if not isinstance(family, stats.rv_continuous):
+            raise ValueError(f"{self.name!r} is not a continuous distribution of scipy.stats.")
+        return family
+
+    def cumulative_hazard(self, times: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            clock = 0.0 - self._family.logsf(np.atleast_2d(times), **self.parameters)
+        return np.where(np.isinf(clock) & np.isfinite(times), _END_OF_SUPPORT, clock)
+
+    def log_hazard(self, times: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            return self._family.logpdf(times, **self.parameters) + self.cumulative_hazard(times)
+
+    def time_at(self, clock: Array) -> Array:
+        clock = np.atleast_2d(clock)
+        early, times = clock < 0.5, np.empty(clock.shape)
+        times[early] = self._family.ppf(-np.expm1(-clock[early]), **self.parameters)
+        times[~early] = self._family.isf(np.exp(-clock[~early]), **self.parameters)
+        return times
+
+    def to_record(self) -> dict[str, Any]:
+        return {"kind": "scipy", **vars(self)}
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(f'{k}={v:.4g}' for k, v in self.parameters.items())})"
+
+
+class StepHazard(Base):
+    """A hazard of `rates[i]` from `starts[i]` on."""
+
+    def __init__(self, starts: Any, rates: Any) -> None:
+        self.starts, self.rates = np.asarray(starts, float), np.asarray(rates, float)
+        self._clock = np.append(0.0, np.cumsum(np.diff(self.starts) * self.rates[:-1]))
+
+    def _piece(self, edges: Array, values: Array) -> Array:
+        return np.maximum(np.searchsorted(edges, np.atleast_2d(values)) - 1, 0)
+
+    def cumulative_hazard(self, times: Array) -> Array:
+        piece = self._piece(self.starts, times)
+        return self._clock[piece] + (times - self.starts[piece]) * self.rates[piece]
+
+    def log_hazard(self, times: Array) -> Array:
+        return np.log(self.rates[self._piece(self.starts, times)])
+
+    def time_at(self, clock: Array) -> Array:
+        piece = self._piece(self._clock, clock)
+        return self.starts[piece] + (clock - self._clock[piece]) / self.rates[piece]
+
+    def to_record(self) -> dict[str, Any]:
+        return {"kind": "steps", "starts": self.starts.tolist(), "rates": self.rates.tolist()}
+
+    def __str__(self) -> str:
+        return f"hazard from {self.rates.min():.4g} to {self.rates.max():.4g}"
+
+
+@dataclass(frozen=True)
+class Minimum(Base):
+    """The law of the smaller of two independent times."""
+
+    first: Base
+    second: Base
+
+    def at(self, draws: Draws) -> "Minimum":
+        return Minimum(self.first.at(draws), self.second.at(draws))
+
+    def cumulative_hazard(self, times: Array) -> Array:
+        return self.first.cumulative_hazard(times) + self.second.cumulative_hazard(times)
+
+    def log_hazard(self, times: Array) -> Array:
+        return np.logaddexp(self.first.log_hazard(times), self.second.log_hazard(times))
+
+    def time_at(self, clock: Array) -> Array:
+        # At the answer the larger of the two cumulative hazards lies in [clock / 2, clock].
+        low, high = (
+            np.minimum(self.first.time_at(c), self.second.time_at(c)) for c in (clock / 2, clock)
+        )
+        for _ in range(56):
+            middle = (low + high) / 2
+            above = self.cumulative_hazard(middle) >= clock
+            low, high = np.where(above, low, middle), np.where(above, middle, high)
+        return high
+
+    def to_record(self) -> dict[str, Any]:
+        raise NotImplementedError("The two parts are recorded separately.")
+
+
+def base_from_record(record: dict[str, Any]) -> Base:
+    kinds: dict[str, Any] = {"family": Family, "scipy": SciPyBase, "steps": StepHazard}
+    return kinds[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
+
+
+def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
+    """Read a `base` argument. None is the exponential distribution with the data's crude rate."""
+    if base is None:
+        return Family("exponential", 1 / rate)
+    if isinstance(base, Base):
+        return base
+    if isinstance(base, str) and base.lower() in FAMILIES:
+        return Family(base.lower(), 1 / rate, learn=True)
+    family = getattr(base, "dist", None)
+    known = getattr(stats, getattr(family, "name", ""), None)
+    if not isinstance(family, stats.rv_continuous) or type(family) is not type(known):
+        raise ValueError(
+            f"{argument} must be a frozen continuous distribution of scipy.stats, such as "
+            f"stats.expon(scale=10), or one of {list(FAMILIES)}; got {base!r}."
+        )
+    names = [*(family.shapes.replace(",", " ").split() if family.shapes else ()), "loc", "scale"]
+    given = dict(zip(names, base.args, strict=False)) | base.kwds
+    if any(np.ndim(value) for value in given.values()) or not base.support()[0] >= 0:
+        raise ValueError(
+            f"{argument} must be one distribution on [0, ∞) with valid parameters, but "
+            f"{family.name} with {given} has the support {base.support()}."
+        )
+    parameters = {name: float(value) for name, value in given.items()}
+    for name, scipy_name in FAMILIES.items():
+        if family.name == scipy_name and not parameters.get("loc"):
+            shape = parameters[names[0]] if family.shapes else 1.0
+            return Family(name, parameters.get("scale", 1.0), shape)
+    return SciPyBase(family.name, parameters)
+
+
+def fitted_weibull(outcome: Outcome) -> Family:
+    """The Weibull distribution that fits best, drawn toward the exponential on little data."""
+    unit = 1 / outcome.crude_rate()
+    exact = outcome.time[outcome.exact & (outcome.time > 0)] / unit
+    rest = outcome[~outcome.exact]
+
+    def loss(logs: Array) -> float:
+        weibull = Family("weibull", *np.exp(logs))
+        left, right = (weibull.cumulative_hazard(end / unit) for end in (rest.time, rest.upper))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = (weibull.log_hazard(exact) - weibull.cumulative_hazard(exact)).sum()
+            total += (np.log(-np.expm1(left - right)) - left).sum()
+        return float(np.nan_to_num(logs[0] ** 2 / 8 + logs[1] ** 2 - total, nan=np.inf))
+
+    simplex = {"initial_simplex": [[0, 0], [0.5, 0], [0, 0.5]], "xatol": 1e-6, "fatol": np.inf}
+    # Rounded, so that the order of the rows and the unit of time leave no trace.
+    scale, shape = np.exp(
+        optimize.minimize(loss, [0, 0], method="Nelder-Mead", options=simplex).x.round(3)
+    )
+    return Family("weibull", float(scale * unit), float(shape))

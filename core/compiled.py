@@ -1,0 +1,90 @@
+"""Compiled kernels: one decorator, and one way to spread calls over the cores."""
+
+import hashlib
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+from numba.core import event
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """A digest of a module's source and of every module whose kernels it imports."""
+    names = vars(sys.modules[module])
+    imported = {
+        value.py_func.__module__ for value in names.values() if numba.extending.is_jitted(value)
+    }
+    digest = hashlib.sha256(Path(names["__file__"]).read_bytes())
+    for other in sorted(imported - {module}):
+        digest.update(_source_digest(other).encode())
+    return digest.hexdigest()[:8]
+
+
+def _decorator(**options: Any) -> Any:
+    def decorate(function: Any) -> Any:
+        # Numba's cache watches one file, and would keep a kernel whose callee in another changed.
+        function.__qualname__ += "_" + _source_digest(function.__module__)
+        return numba.njit(
+            function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+        )
+
+    return decorate
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function on first use, cache it on disk, and let it run beside other threads."""
+    return cast(F, _decorator(fastmath=False)(function))
+
+
+def inlined[F: Callable[..., Any]](function: F) -> F:
+    """A kernel that is merged into its callers, so that their loops can use vector instructions."""
+    return cast(F, _decorator(fastmath={"contract"}, forceinline=True)(function))
+
+
+def reduction[F: Callable[..., Any]](function: F) -> F:
+    """A kernel whose sums may be reordered, which vector instructions need."""
+    return cast(F, _decorator(fastmath={"reassoc", "contract"})(function))
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("bnpsurv."):
+            self.given = True
+            logging.getLogger("bnpsurv").warning(
+                "bnpsurv is compiling its kernels. They are kept on disk for later runs."
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def in_threads[T, R](
+    work: Callable[[T], R], items: Sequence[T], cores: int | None = None
+) -> Iterator[R]:
+    """Map in order over threads. Items must be short, as an interrupt waits for those under way."""
+    cores = min(cores or numba.config.NUMBA_NUM_THREADS, len(items))
+    if cores <= 1:
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(cores)
+    try:
+        # The buffer bounds the memory held by finished results that nobody has taken yet.
+        pending = [pool.submit(work, item) for item in items[: 4 * cores]]
+        for item in items[4 * cores :]:
+            yield pending.pop(0).result()
+            pending.append(pool.submit(work, item))
+        for future in pending:
+            yield future.result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,164 @@
+"""The one way in: a formula and a frame become checked `SurvivalData`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array, group_rows
+from .columns import Column, Frame
+from .design import REGRESSION_MODELS, Design, Rows, Terms
+from .notices import DataWarning, rows_at, warn
+from .outcomes import Outcome, OutcomeCall
+from .syntax import Syntax
+
+_SUPPORTED_BY = {
+    "intervals": (
+        "interval-censored rows",
+        "dirichlet_process, polya_tree, stick_breaking and diagnostics.turnbull",
+    ),
+    "entry": (
+        "delayed entry",
+        f"dirichlet_process (without intervals), exponential_gamma, {REGRESSION_MODELS}",
+    ),
+    "causes": (
+        "CompetingRisks",
+        f"observable_dirichlet, {REGRESSION_MODELS}, and diagnostics.aalen_johansen",
+    ),
+    "offset": ("offset()", REGRESSION_MODELS),
+    "frailty": ("frailty()", REGRESSION_MODELS),
+}
+
+
+@dataclass(frozen=True)
+class SurvivalData:
+    """Checked observations.
+
+    `columns` holds what the right side of the formula reads, `positions` the place of each row
+    in the user's frame, and `subject` a code that start-stop rows of one subject share.
+    """
+
+    formula: str
+    syntax: Syntax
+    outcome: Outcome
+    columns: dict[str, Column]
+    design: Design
+    subject: Array
+    positions: Array
+
+    def __len__(self) -> int:
+        return len(self.outcome)
+
+    @property
+    def rows(self) -> Rows:
+        return self.design.rows
+
+    @property
+    def strata(self) -> list[str]:
+        return self.design.strata
+
+    @cached_property
+    def members(self) -> list[Array]:
+        """The rows of each stratum."""
+        return group_rows(self.rows.stratum, len(self.strata))
+
+    @cached_property
+    def follow_up(self) -> Array:
+        """The last time observed in each stratum."""
+        last_seen = self.outcome.last_seen
+        return np.array([last_seen[rows].max() for rows in self.members])
+
+    @cached_property
+    def observed_times(self) -> Array:
+        """Every distinct entry time, exit time and interval end, sorted."""
+        outcome = self.outcome
+        return np.unique(np.concatenate([outcome.entry.clip(0), outcome.time, outcome.last_seen]))
+
+    @property
+    def time_name(self) -> str:
+        """What the user calls time, for the axis of a plot."""
+        call = OutcomeCall(self.syntax)
+        return call.names[0] if call.form != "Interval" and len(call.names) < 3 else "time"
+
+
+def read(
+    formula: str,
+    data: Any,
+    *,
+    model: str,
+    supports: Collection[str] = (),
+    missing: str = "raise",
+    subject: str | None = None,
+) -> SurvivalData:
+    """Check a frame against a formula.
+
+    `supports` lists what the caller, named `model`, can do with it: any of "regression",
+    "intervals", "entry", "causes", "offset" and "frailty". Anything else is an error.
+    """
+    if missing not in ("raise", "drop"):
+        raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
+    frame = Frame(data)
+    syntax = Syntax.parse(formula, frame.names)
+    call, terms = OutcomeCall(syntax), Terms(syntax, "regression" in supports)
+    on_the_right = syntax.columns_in(syntax.terms)
+    columns = frame.read([*syntax.columns, *([subject] if subject else [])])
+    if not len(columns[syntax.columns[0]]):
+        raise ValueError("The data has no rows.")
+    masks = call.missing(columns) | {
+        name: pd.isna(columns[name]) for name in (*on_the_right, *([subject] if subject else []))
+    }
+    positions = _complete_rows(masks, missing)
+    if len(positions) < len(columns[syntax.columns[0]]):
+        columns = {name: _take(column, positions) for name, column in columns.items()}
+    outcome = call.read(columns, positions)
+    found = {"intervals": outcome.has_intervals, "entry": outcome.has_entry}
+    found |= {"causes": bool(outcome.causes), **{k: bool(v) for k, v in terms.special.items()}}
+    for feature, (name, models) in _SUPPORTED_BY.items():
+        if found[feature] and feature not in supports:
+            raise ValueError(f"{model} does not support {name}. These do: {models}.")
+    codes = pd.factorize(columns[subject])[0] if subject else np.arange(len(positions))
+    if subject:
+        _refuse_overlap(outcome, codes, subject, positions)
+    kept = {name: columns[name] for name in on_the_right}
+    design = Design(terms, kept, positions)
+    return SurvivalData(formula, syntax, outcome, kept, design, codes, positions)
+
+
+def _take(column: Column, rows: Array) -> Column:
+    taken = column[rows]
+    return taken.remove_unused_categories() if isinstance(taken, pd.Categorical) else taken
+
+
+def _complete_rows(masks: dict[str, Array], missing: str) -> Array:
+    incomplete = np.any(list(masks.values()), axis=0)
+    if incomplete.any():
+        counts = "; ".join(f"{name!r} in {rows_at(m)}" for name, m in masks.items() if m.any())
+        if incomplete.all():
+            raise ValueError(f"Every row has a missing value: {counts}.")
+        if missing == "raise":
+            raise ValueError(
+                f'Values are missing: {counts}. Fill them in, or pass missing="drop" to leave '
+                "those rows out."
+            )
+        warn(
+            f"Dropped {incomplete.sum():,} of {len(incomplete):,} rows with missing values: "
+            f"{counts}.",
+            DataWarning,
+        )
+    return np.flatnonzero(~incomplete)
+
+
+def _refuse_overlap(outcome: Outcome, subject: Array, name: str, positions: Array) -> None:
+    order = np.lexsort((outcome.time, outcome.entry, subject))
+    earlier, later = order[:-1], order[1:]
+    same = subject[earlier] == subject[later]
+    overlap = outcome.entry[later] < outcome.time[earlier]
+    if (wrong := same & (overlap | (outcome.status[earlier] > 0))).any():
+        raise ValueError(
+            f"Rows of one {name!r} overlap in time or follow its event, in "
+            f"{rows_at(wrong, positions[later])}. A subject's rows must be successive periods "
+            f"Surv(start, stop, event). For repeated events use frailty({name}) and no subject."
+        )

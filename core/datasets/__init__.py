@@ -1,0 +1,75 @@
+"""Six small published survival studies."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+__all__ = ["describe", "load"]
+
+_DESCRIPTIONS = {
+    "cosmesis": """Breast retraction after treatment for early breast cancer; interval-censored.
+Finkelstein and Wolfe (1985), from `bcdeter` in the R package KMsurv.
+  lower, upper  months between which retraction appeared; no upper: not seen by the last visit
+  treat         1 radiotherapy, 2 radiotherapy and chemotherapy""",
+    "heart": """Survival on the Stanford heart transplant waiting list; start-stop rows.
+Crowley and Hu (1977), from the R package survival.
+  start, stop   days since acceptance that the row covers
+  event         1 if the patient died at stop
+  age           age at acceptance, less 48 years
+  year          years from the start of the programme to acceptance
+  surgery       1 after earlier bypass surgery
+  transplant    1 once the patient has a new heart
+  id            patient""",
+    "kidney": """Catheter infections in dialysis patients; two rows a patient.
+McGilchrist and Aisbett (1991), from the R package survival.
+  id            patient
+  time          days from insertion to infection or removal
+  status        1 infection, 0 removed for another reason
+  age           years
+  sex           1 male, 2 female
+  disease       GN, AN, PKD or Other
+  frail         the frailty that the paper estimated""",
+    "leukemia": """Remission in acute leukaemia, 6-mercaptopurine against placebo.
+Freireich et al. (1963), from `drug6mp` in the R package KMsurv.
+  pair          matched pair
+  arm           6-MP or placebo
+  weeks         length of remission
+  relapse       1 relapse, 0 censored""",
+    "melanoma": """Survival after surgery for malignant melanoma; competing risks.
+Drzewiecki's data, in Andersen, Borgan, Gill and Keiding (1993), from the R package timereg.
+  no            patient
+  status        1 died of melanoma, 2 alive, 3 died of another cause
+  days          time since the operation
+  ulc           1 if the tumour was ulcerated
+  thick         tumour thickness in hundredths of a millimetre
+  sex           0 female, 1 male""",
+    "veteran": """The Veterans' Administration lung cancer trial.
+Kalbfleisch and Prentice (1980), from the R package survival.
+  trt           1 standard, 2 test chemotherapy
+  celltype      squamous, smallcell, adeno or large
+  time          days of survival
+  status        1 dead, 0 censored
+  karno         Karnofsky performance score; 100 is fully well
+  diagtime      months from diagnosis to randomisation
+  age           years
+  prior         10 after earlier therapy, else 0""",
+}
+
+
+def describe(name: str) -> str:
+    """Return the source of a study and the meaning of its columns."""
+    if name not in _DESCRIPTIONS:
+        raise ValueError(f"There is no data set {name!r}. Choose from {sorted(_DESCRIPTIONS)}.")
+    return _DESCRIPTIONS[name]
+
+
+def load(name: str) -> pd.DataFrame:
+    """Load "cosmesis", "heart", "kidney", "leukemia", "melanoma" or "veteran".
+
+    The citation and the columns are in `describe(name)` and in the frame's `attrs`.
+    """
+    description = describe(name)
+    with files(__name__).joinpath(f"{name}.csv").open("rb") as source:
+        frame = pd.read_csv(source)
+    frame.attrs["description"] = description
+    return frame

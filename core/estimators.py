@@ -1,0 +1,127 @@
+"""Kaplan–Meier, Nelson–Aalen and Aalen–Johansen estimates, on the library's own risk sets."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from .arrays import Array
+from .data import read
+from .outcomes import Outcome, snap
+from .risk_sets import RiskSets
+
+Z95 = float(special.ndtri(0.975))
+
+
+@dataclass(frozen=True)
+class StepEstimate:
+    """A step function for each curve. `table` has a row for each step; call it for any time."""
+
+    name: str
+    table: pd.DataFrame
+    curves: list[str]
+    start: float
+
+    def __call__(self, times: Any, column: str | None = None) -> xr.DataArray:
+        """The estimate, or another column of the table, as (curve, time[, cause]).
+
+        It keeps its last value past the end of follow-up.
+        """
+        times = np.atleast_1d(np.asarray(times, dtype=float))
+        column = column or self.name
+        first = self.start if column in (self.name, "lower", "upper") else 0.0
+        causes = list(self.table["cause"].unique()) if "cause" in self.table else []
+        values = np.full((len(self.curves), len(times), len(causes) or 1), first)
+        place = {curve: index for index, curve in enumerate(self.curves)}
+        for key, steps in self.table.groupby(["curve", "cause"][: 1 + bool(causes)], sort=False):
+            known = steps["time"].to_numpy()
+            passed = np.searchsorted(known, snap(times, known), side="right")
+            cause = causes.index(key[1]) if causes else 0
+            values[place[key[0]], :, cause] = np.append(first, steps[column])[passed]
+        coords = {"curve": self.curves, "time": times} | ({"cause": causes} if causes else {})
+        return xr.DataArray(values if causes else values[..., 0], coords, name=column)
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+def life_table(outcome: Outcome, stratum: Array, curves: list[str]) -> pd.DataFrame:
+    """Those at risk and the events of any cause, at each event time of each stratum."""
+    sets = RiskSets(outcome, stratum, len(curves))
+    return pd.DataFrame(
+        {
+            "curve": np.repeat(np.array(curves, object), np.diff(sets.layout.stratum_deaths)),
+            "time": sets.death_time,
+            "at_risk": sets.deaths + sets.survivors,
+            "events": sets.deaths,
+        }
+    )
+
+
+def _running(table: pd.DataFrame, steps: Any) -> Array:
+    return pd.Series(steps).groupby(table["curve"], sort=False).cumsum().to_numpy()
+
+
+def _survival(table: pd.DataFrame) -> Array:
+    steps = 1 - table["events"] / table["at_risk"]
+    return steps.groupby(table["curve"], sort=False).cumprod().to_numpy()
+
+
+def kaplan_meier_of(outcome: Outcome, stratum: Array, curves: list[str]) -> StepEstimate:
+    table = life_table(outcome, stratum, curves)
+    events, at_risk, survival = table["events"], table["at_risk"], _survival(table)
+    spread = np.sqrt(_running(table, events / at_risk / (at_risk - events).clip(lower=1)))
+    with np.errstate(divide="ignore"):
+        stretch = np.exp(Z95 * spread / np.log(survival))
+    limits = {"lower": survival ** (1 / stretch), "upper": survival**stretch}
+    table = table.assign(survival=survival, se=survival * spread, **limits)
+    table.loc[survival == 0, ["se", "lower", "upper"]] = np.nan
+    return StepEstimate("survival", table, curves, 1.0)
+
+
+def nelson_aalen_of(outcome: Outcome, stratum: Array, curves: list[str]) -> StepEstimate:
+    table = life_table(outcome, stratum, curves)
+    steps = table["events"] / table["at_risk"]
+    hazard, se = _running(table, steps), np.sqrt(_running(table, steps / table["at_risk"]))
+    stretch = np.exp(Z95 * se / hazard)
+    table = table.assign(cumulative_hazard=hazard, se=se)
+    table = table.assign(lower=hazard / stretch, upper=hazard * stretch)
+    return StepEstimate("cumulative_hazard", table, curves, 0.0)
+
+
+def aalen_johansen_of(outcome: Outcome, stratum: Array, curves: list[str]) -> StepEstimate:
+    table = life_table(outcome, stratum, curves)
+    before = pd.Series(_survival(table)).groupby(table["curve"], sort=False).shift(fill_value=1.0)
+    sets, parts = RiskSets(outcome, stratum, len(curves)), []
+    for code, cause in enumerate(outcome.causes, start=1):
+        events = sets.sums(outcome.status[sets.order] == code)[0].astype(int)
+        incidence = _running(table, before * events / table["at_risk"])
+        parts.append(table.assign(events=events, cause=cause, cumulative_incidence=incidence))
+    return StepEstimate("cumulative_incidence", pd.concat(parts, ignore_index=True), curves, 0.0)
+
+
+def kaplan_meier(formula: str, data: Any, *, missing: str = "raise") -> StepEstimate:
+    """The Kaplan–Meier estimate for each group, with Greenwood's error and 95% log-log limits."""
+    found = read(formula, data, model="kaplan_meier", supports={"entry", "causes"}, missing=missing)
+    return kaplan_meier_of(found.outcome, found.rows.stratum, found.strata)
+
+
+def nelson_aalen(formula: str, data: Any, *, missing: str = "raise") -> StepEstimate:
+    """The Nelson–Aalen estimate Σ d/Y for each group, with variance Σ d/Y² and 95% log limits."""
+    found = read(formula, data, model="nelson_aalen", supports={"entry", "causes"}, missing=missing)
+    return nelson_aalen_of(found.outcome, found.rows.stratum, found.strata)
+
+
+def aalen_johansen(formula: str, data: Any, *, missing: str = "raise") -> StepEstimate:
+    """The Aalen–Johansen cumulative incidence of each cause of `CompetingRisks`, for each group."""
+    supports = {"entry", "causes"}
+    found = read(formula, data, model="aalen_johansen", supports=supports, missing=missing)
+    if not found.outcome.causes:
+        raise ValueError("aalen_johansen needs the outcome CompetingRisks(time, cause).")
+    return aalen_johansen_of(found.outcome, found.rows.stratum, found.strata)

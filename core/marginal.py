@@ -1,0 +1,177 @@
+"""The likelihood of a neutral-to-the-right Cox model, with the curve integrated out.
+
+    log L = − ∫ ψ_t(R(t)) dA(t) + Σ over death times [log J + log dA/dt]
+
+where R(t) is the total weight exp(η) at risk, and J is in `tie_integral`.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from . import special
+from .arrays import Array, Draws
+from .compiled import kernel
+from .jump_density import JumpDensity, primitives, slope
+from .processes import LevyProcess
+from .risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
+from .tie_integral import log_tie_integral, workspace
+
+LONGEST_DECAY = 600.0
+"""exp(−A) stops falling here, short of underflow. Only its ratio to itself matters by then."""
+WIDEST_PREDICTOR = 300.0
+"""The likelihood is taken as 0 where |η| exceeds this, as products of weights would overflow."""
+
+
+class Cells(NamedTuple):
+    """A process on the cells of some risk sets. Arrays are (draws or 1, cell or death time)."""
+
+    piece: Array
+    mass: Array  # ∫ scale dA, or 0 where nobody is at risk
+    tilt: Array  # at the cell's end
+    constant: Array  # the part of log L that is free of the weights
+
+
+class MarginalLikelihood:
+    """log L for one cause, as a function of η in the order of `risk_sets.order`."""
+
+    def __init__(self, process: LevyProcess, risk_sets: RiskSets) -> None:
+        self.process, self.risk_sets = process, risk_sets
+        self._piece = np.searchsorted(process.breaks, risk_sets.end)
+
+    def cells(self, draws: Draws) -> Cells:
+        """Lay the process on the cells, at each draw of its learned parameters."""
+        sets, density, base = self.risk_sets, self.process.density, self.process.base.at(draws)
+        died, occupied = sets.layout.death_cell, sets.at_risk > 0
+        start, end = base.cumulative_hazard(sets.start), base.cumulative_hazard(sets.end)
+        scale, tilt = (
+            np.take(part, self._piece, axis=1, mode="clip")
+            for part in self.process.scale_and_tilt(draws)
+        )
+        log_scale = np.log(scale[:, died])
+        with np.errstate(invalid="ignore"):
+            length = (end - start) * occupied
+        if density.decays:
+            mass = scale * np.exp(-start) * -np.expm1(-length)
+            tilt = tilt * np.exp(-np.minimum(end, LONGEST_DECAY))
+            # Where nobody survives, J is scale / tilt, and both must have decayed alike.
+            limit = np.where(sets.survivors > 0, np.inf, LONGEST_DECAY)
+            log_scale = log_scale - np.minimum(end[:, died], limit)
+            idle = gammaln(1 + tilt + mass) - gammaln(1 + tilt) - length
+        else:
+            mass = scale * length
+        mass, tilt = (np.array(part, order="C") for part in np.broadcast_arrays(mass, tilt))
+        if not density.decays:
+            idle, nobody = np.empty_like(mass), np.zeros(len(sets.end))
+            for draw in range(len(mass)):
+                primitives(density, self._piece, tilt[draw], nobody, mass[draw], idle[draw])
+            idle *= mass
+        constant = idle.sum(axis=1) + (log_scale + base.log_hazard(sets.death_time)).sum(axis=1)
+        return Cells(self._piece, mass, tilt, constant)
+
+    def __call__(self, predictor: Array, cells: Cells) -> Array:
+        """log L for each row of `predictor`, which is (draw, row)."""
+        return _evaluate(self.process.density, self.risk_sets.layout, cells, predictor, np.zeros(0))
+
+    def with_gradient(self, predictor: Array, cells: Cells) -> tuple[float, Array]:
+        """log L and its gradient, for a `predictor` of one draw."""
+        gradient = np.zeros(predictor.shape[1])
+        value = _evaluate(self.process.density, self.risk_sets.layout, cells, predictor, gradient)
+        return float(value[0]), gradient
+
+
+@kernel
+def exponentiate(predictor: Array, weights: Array) -> bool:
+    """Fill in the weights, and say whether all of them are in range."""
+    outside = 0
+    for i in range(len(predictor)):
+        weights[i] = special.exp(predictor[i])
+        outside += not abs(predictor[i]) <= WIDEST_PREDICTOR
+    return outside == 0
+
+
+@kernel
+def _single_deaths(density: JumpDensity, weight: Array, rate: Array, out: Array) -> None:
+    """log(J / (scale · w)) for untied deaths, by three terms of the series in `tie_integral`."""
+    s, power = 1.0 + density.order, density.power
+    first = s * (s + 1.0)
+    second = first * (s + 2.0) * (s + 3.0)
+    third = second * (s + 4.0) * (s + 5.0)
+    constant = math.lgamma(s)
+    for k in range(len(out)):
+        centre = rate[k] + 0.5 * (weight[k] + power)
+        u = 1.0 / (centre * centre)
+        v = weight[k] * weight[k] * u
+        l1 = (v + power * u) * (1 / 24)
+        l2 = (v * v + power * u * u) * (-1 / 2880)
+        l3 = (v * v * v + power * u * u * u) * (1 / 181440)
+        rest = l1 * first + (l2 + 0.5 * l1 * l1) * second
+        rest += (l3 + l1 * (l2 + l1 * l1 * (1 / 6))) * third
+        out[k] = constant - s * special.log(centre) + rest * (1.0 - rest * (0.5 - rest * (1 / 3)))
+
+
+@kernel
+def _evaluate(
+    density: JumpDensity, layout: Layout, cells: Cells, predictor: Array, gradient: Array
+) -> Array:
+    rows, wanted = predictor.shape[1], len(gradient) > 0
+    death_cell, first_dead, first_survivor = (
+        layout.death_cell,
+        layout.first_dead,
+        layout.first_survivor,
+    )
+    times, piece = len(death_cell), cells.piece
+    weights, scratch = np.empty(rows), np.empty((4, rows + 1))
+    in_cell, by_cell = np.empty(len(piece)), np.empty(len(piece))
+    surviving, dying, rate, by_death = (
+        np.empty(times),
+        np.empty(times),
+        np.empty(times),
+        np.empty(times),
+    )
+    own, work = np.zeros(len(gradient)), workspace(rows)
+    # The three-term series is good to 1e-13 once the risk set outweighs the death this many times.
+    enough = math.inf if wanted or len(density.log_factor) else 20.0 * (1.0 + density.order) ** 2
+    result = np.empty(len(predictor))
+    for draw in range(len(predictor)):
+        version = draw if len(cells.mass) > 1 else 0
+        mass, tilt, eta = cells.mass[version], cells.tilt[version], predictor[draw]
+        if not exponentiate(eta, weights):
+            result[draw] = -math.inf
+            continue
+        for stratum in range(len(layout.stratum_rows) - 1):
+            risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
+        primitives(density, piece, tilt, in_cell, mass, by_cell)
+        total = cells.constant[version] - special.dot(mass, by_cell)
+        for k in range(times):
+            dying[k] = weights[np.uint64(first_dead[k])]
+            rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]
+        _single_deaths(density, dying, rate, by_death)
+        for k in range(times):
+            first, last = first_dead[k], first_survivor[k]
+            if last - first == 1 and rate[k] > enough * max(dying[k], 1.0):
+                total += by_death[k] + eta[np.uint64(first)]
+                continue
+            cell = death_cell[k]
+            value, by_death[k] = log_tie_integral(
+                density, piece[cell], tilt[cell], surviving[k], weights[first:last], work,
+                own[first:last],
+            )  # fmt: skip
+            total += value
+        result[draw] = -math.inf if math.isnan(total) else total
+        if wanted:
+            for k in range(len(piece)):
+                width = mass[k] if density.decays else 0.0
+                by_cell[k] = 0.0
+                if mass[k] > 0.0:
+                    by_cell[k] = -mass[k] * slope(density, piece[k], tilt[k], in_cell[k], width)
+            for k in range(times):
+                if surviving[k] == 0.0:
+                    by_death[k] = 0.0  # concerns no row, and may be large enough to cancel others
+            for stratum in range(len(layout.stratum_rows) - 1):
+                spread_to_rows(layout, stratum, by_cell, by_death, gradient)
+            for i in range(rows):
+                gradient[i] = gradient[i] * weights[i] + own[i]
+    return result

@@ -1,0 +1,190 @@
+"""Lévy processes for the cumulative hazard: the neutral-to-the-right priors.
+
+A process names its `JumpDensity` and gives that density's scale and tilt. The likelihood and the
+paths are the same code for all of them. To add one, write a class like `GammaProcess` and list it
+in `samplers.laws.hazard.PROCESSES`; one with no closed-form exponent is a `CustomProcess`.
+"""
+
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import special
+
+from .arrays import Array, Draws
+from .base import Base, Family, choose_base
+from .jump_density import BETA, COMPOUND, GAMMA, JumpDensity
+from .outcomes import Outcome
+
+LEARNED = "learned"
+"""Stands for a parameter that has a prior of its own, and whose values are in the draws."""
+
+
+@dataclass(frozen=True)
+class Piecewise:
+    """A concentration that is `values[0]` up to and at `breaks[0]`, then `values[1]`, and so on."""
+
+    breaks: Sequence[float]
+    values: Sequence[float]
+
+    def __post_init__(self) -> None:
+        breaks = [positive("Each break", time) for time in self.breaks]
+        values = [positive("Each concentration", value) for value in self.values]
+        if len(values) != len(breaks) + 1 or (np.diff(breaks) <= 0).any():
+            raise ValueError(
+                "Piecewise needs increasing breaks, and one more value than breaks; "
+                f"got breaks {breaks} and values {values}."
+            )
+        object.__setattr__(self, "breaks", breaks)
+        object.__setattr__(self, "values", values)
+
+
+def positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < value < np.inf:
+        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
+    return float(value)
+
+
+def parameter(value: Any, name: str, draws: Draws) -> Array:
+    """A number, a `Piecewise` or a learned parameter, as (draws or 1, pieces or 1)."""
+    if isinstance(value, Piecewise):
+        return np.array([value.values])
+    return np.reshape(draws[name] if value == LEARNED else value, (-1, 1)).astype(float)
+
+
+class LevyProcess(ABC):
+    """A prior under which −log S has independent increments. Subclasses are frozen dataclasses."""
+
+    name: ClassVar[str]
+    learnable: ClassVar[tuple[str, ...]] = ()
+    base: Any
+
+    @property
+    @abstractmethod
+    def density(self) -> JumpDensity: ...
+
+    @abstractmethod
+    def scale_and_tilt(self, draws: Draws) -> tuple[Array, Array]:
+        """The two remaining parameters of the density, as (draws or 1, pieces of time)."""
+
+    @property
+    def breaks(self) -> Array:
+        """The times at which one piece ends and the next begins."""
+        return np.zeros(0)
+
+    def for_data(self, outcome: Outcome) -> Self:
+        """The process with its defaults set to the scale of the data."""
+        rate = outcome.crude_rate() / max(len(outcome.causes), 1)
+        return replace(self, base=choose_base(self.base, rate))  # type: ignore[type-var]
+
+    def describe(self) -> dict[str, str]:
+        values = {name: getattr(self, name) for name in self.learnable}
+        parts = {name: f"{v:.4g}" if isinstance(v, float) else str(v) for name, v in values.items()}
+        return {"process": self.name, **parts, "base": str(self.base)}
+
+    def to_record(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        for name, value in values.items():
+            if isinstance(value, Base | Piecewise | np.ndarray):
+                values[name] = _plain(value)
+        return {"name": self.name, **values}
+
+
+def _plain(value: Base | Piecewise | Array) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return value.to_record() if isinstance(value, Base) else vars(value)
+
+
+@dataclass(frozen=True)
+class _Concentrated(LevyProcess):
+    learnable = ("concentration",)
+    concentration: Any = 1.0
+    base: Any = None
+
+    def __post_init__(self) -> None:
+        value = self.concentration
+        if isinstance(value, dict):
+            object.__setattr__(self, "concentration", Piecewise(**value))
+        elif isinstance(value, tuple) and len(value) == 2:
+            object.__setattr__(self, "concentration", Piecewise(*value))
+
+    @property
+    def breaks(self) -> Array:
+        return np.array(getattr(self.concentration, "breaks", ()), dtype=float)
+
+    def scale_and_tilt(self, draws: Draws) -> tuple[Array, Array]:
+        concentration = parameter(self.concentration, "concentration", draws)
+        return concentration, concentration
+
+
+class BetaProcess(_Concentrated):
+    """Hjort's beta process: f(y) = c e^(−cy) / (1 − e^(−y)), so that E Λ is the base's.
+
+    `concentration` c acts like a number of subjects at risk under the base.
+    """
+
+    name = "beta"
+    density = JumpDensity(BETA, 0.0, -1.0)
+
+
+class GammaProcess(_Concentrated):
+    """Kalbfleisch's gamma process: f(y) = c e^(−cy) / y, so that E[−log S] is the base's."""
+
+    name = "gamma"
+    density = JumpDensity(GAMMA, 0.0, 0.0)
+
+
+class BetaStacyProcess(_Concentrated):
+    """Walker and Muliere's process: a beta process with concentration c(t) · S_base(t).
+
+    With a constant c it is the Dirichlet process.
+    """
+
+    name = "beta-Stacy"
+    density = JumpDensity(BETA, 0.0, -1.0, decays=True)
+
+
+@dataclass(frozen=True)
+class CompoundPoisson(LevyProcess):
+    """Jumps in Λ of size Beta(a, b), at `rate` per unit of time.
+
+    Without a rate they arrive with intensity (a + b) / a · dA, so that E Λ is the base's. The
+    posterior tends to (1 + a) times the true cumulative hazard, so `a` defaults to 1 / rows.
+    """
+
+    name = "compound Poisson"
+    learnable = ("rate", "b")
+    rate: Any = None
+    a: Any = None
+    b: Any = 1.0
+    base: Any = None
+
+    @property
+    def density(self) -> JumpDensity:
+        return JumpDensity(COMPOUND, self.a, self.a - 1.0)
+
+    def scale_and_tilt(self, draws: Draws) -> tuple[Array, Array]:
+        a, b = self.a, parameter(self.b, "b", draws)
+        intensity = (a + b) / a if self.rate is None else parameter(self.rate, "rate", draws)
+        if self.rate is not None:
+            intensity = intensity * self.base.scale
+        return intensity * np.exp(-special.betaln(a, b)), b
+
+    def for_data(self, outcome: Outcome) -> Self:
+        if self.rate is not None and self.base is not None:
+            raise ValueError("Give either the rate of the jumps or a base, not both.")
+        a = 1 / max(len(outcome), 20) if self.a is None else positive("The jump shape a", self.a)
+        if a > 50:
+            raise ValueError(f"The jump shape a can be at most 50, not {a:g}.")
+        # With a rate, the base only sets the unit of the clock.
+        base = self.base if self.rate is None else Family("exponential", 1 / outcome.crude_rate())
+        return LevyProcess.for_data(replace(self, a=a, base=base), outcome)
+
+    def describe(self) -> dict[str, str]:
+        parts = super().describe() | {"a": f"{self.a:.4g}"}
+        del parts["rate" if self.rate is None else "base"]
+        return parts
