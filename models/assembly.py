@@ -1,0 +1,139 @@
+"""The parts that every factory puts into its `pm.Model`."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pytensor.tensor import TensorVariable
+
+from ..core.arrays import Array, Draws
+from ..core.base import Base
+from ..core.processes import LEARNED, positive
+from ..samplers import record
+from ..samplers.callback import LogDensity, call
+from ..samplers.laws.law import GibbsLaw
+from ..samplers.plan import LIKELIHOOD, LogNormalPrior, Plan, UserPrior
+from ..samplers.steps import Claim
+from ..samplers.streams import path_keys
+
+
+class Learned(dict[str, LogNormalPrior | UserPrior]):
+    """Collects the priors of the parameters that a factory's arguments ask to learn."""
+
+    def number_or_prior(self, name: str, value: Any) -> Any:
+        if not isinstance(value, TensorVariable):
+            return positive(name, value)
+        self[name] = UserPrior(name, value)
+        return LEARNED
+
+    def add_base(self, base: Base) -> None:
+        self.update({name: LogNormalPrior(*prior) for name, prior in base.learned.items()})
+
+
+def add_record(plan: Plan, notes: dict[str, str] | None = None) -> None:
+    """Put the data and the prior where every sampler copies them into its result."""
+    priors = {name: str(prior) for name, prior in plan.hyperpriors.items()}
+    text, outcomes, columns = record.encode(plan.law, priors | (notes or {}))
+    model = pm.modelcontext(None)
+    model.add_coord(f"{record.RECORD}_json", [text])
+    model.add_coord("bnpsurv_field", record.OUTCOME_FIELDS)
+    pm.Data(record.RECORD, np.array([record.FORMAT_VERSION]), dims=f"{record.RECORD}_json")
+    pm.Data(record.OUTCOME, outcomes, dims=("bnpsurv_field", "bnpsurv_row"), borrow=True)
+    if len(columns):
+        pm.Data(record.COLUMNS, columns, dims=("bnpsurv_column", "bnpsurv_row"), borrow=True)
+
+
+def add_hyperparameters(plan: Plan) -> dict[str, Any]:
+    model = pm.modelcontext(None)
+    return {name: model.register_rv(prior.dist(), name) for name, prior in plan.hyperpriors.items()}
+
+
+def add_path_seed(alone: bool) -> None:
+    """Each draw's path is regenerated from this number. Beside other variables, NUTS moves it."""
+    seed = pm.Normal("path_seed")
+    if alone:
+        Claim("path_seed").mark([seed])
+
+
+def add_likelihood(density: LogDensity, inputs: dict[str, Any], shapes: dict[str, Any]) -> None:
+    # A potential and not an observed variable: the likelihood is joint, and PyMC would hand it
+    # to az.loo as one observation.
+    pm.Potential(LIKELIHOOD, call(density, inputs, shapes)[0])
+
+
+def shape_of(coords: dict[str, Any]) -> tuple[int, ...]:
+    return tuple(len(values) for values in coords.values())
+
+
+@dataclass(frozen=True)
+class _Latent:
+    """One variable of a Gibbs law, in the forms that `pm.CustomDist` asks for."""
+
+    law: GibbsLaw
+    name: str
+    parents: tuple[str, ...]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        return {self.name: shape_of(self.law.latents[self.name])}
+
+    def _draw(self, state: Draws) -> Array:
+        return self.law.draw_prior(self.name, state, path_keys(state["seed"][None]))
+
+    def _log_prior(self, draws: Draws) -> Array:
+        states = [{k: v[i] for k, v in draws.items()} for i in range(len(draws[self.name]))]
+        return np.array([self.law.log_prior(self.name, state) for state in states])
+
+    def dist(self, *parents_and_size: Any) -> Any:
+        inputs = dict(zip(self.parents, parents_and_size, strict=False), seed=pm.Normal.dist())
+        return call(self._draw, inputs, {}).reshape(self.shapes[self.name])
+
+    def logp(self, value: Any, *parents: Any) -> Any:
+        inputs = {self.name: value, **dict(zip(self.parents, parents, strict=True))}
+        numeric = [name for name in self.parents if not name.startswith("base_")]
+        return call(LogDensity(self._log_prior, numeric=numeric), inputs, self.shapes)[0]
+
+
+def _derive(law: GibbsLaw, name: str, state: Draws) -> Array:
+    return law.derive(name, {key: value[None] for key, value in state.items()})
+
+
+def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
+    """The model of a law that has a sweep of its own."""
+    plan = Plan(law, dict(learned))
+    coords = {dim: v for dims in (law.latents | law.derived).values() for dim, v in dims.items()}
+    shapes = {name: shape_of(dims) for name, dims in law.latents.items()}
+    centres = {name: np.array(prior.centre) for name, prior in learned.items()}
+    start = law.start(centres, path_keys(np.zeros(1)))
+    with pm.Model(coords=coords, model=None) as model:
+        add_record(plan)
+        parents = add_hyperparameters(plan)
+        variables = dict(parents)
+        for name, dims in law.latents.items():
+            latent = _Latent(law, name, tuple(parents))
+            core = f"({','.join(f'd{axis}' for axis in range(len(dims)))})"
+            variables[name] = pm.CustomDist(
+                name,
+                *parents.values(),
+                dist=latent.dist,
+                logp=latent.logp,
+                support_point=partial(_constant, start[name]),
+                signature=f"{','.join('()' for _ in parents)}->{core}",
+                class_name="".join(map(str.title, name.split("_"))),
+                dims=tuple(dims),
+            )
+        for name, dims in law.derived.items():
+            value = call(partial(_derive, law, name), variables, shapes).reshape(shape_of(dims))
+            pm.Deterministic(name, value, dims=tuple(dims))
+        add_likelihood(LogDensity(law.log_likelihood), variables, shapes)
+    # The base's parameters move the cells of the prior, so the posterior is not smooth in them.
+    claimed = [v for name, v in variables.items() if name in shapes or name.startswith("base_")]
+    Claim(law.step_name, law, plan.hyperpriors).mark(claimed)
+    plan.attach(model)
+    return model
+
+
+def _constant(value: Array, *_: Any) -> Any:
+    return pm.math.as_tensor(value)

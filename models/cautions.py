@@ -1,0 +1,92 @@
+"""Checks of data against a prior, made when a model is built."""
+
+import numpy as np
+
+from ..core.cox import fit_cox
+from ..core.data import SurvivalData
+from ..core.estimators import kaplan_meier_of
+from ..core.notices import PriorWarning, some, warn
+from ..core.process_conditions import bias_in_standard_errors
+from ..core.processes import CompoundPoisson
+from ..core.risk_sets import RiskSets
+from ..samplers.laws.hazard import HazardLaw
+
+_COARSEST_ROUNDING = 2.5  # posterior sd
+_BIAS_THAT_MATTERS = 0.25  # standard errors
+
+
+def warn_without_events(data: SurvivalData) -> None:
+    events = np.bincount(data.rows.stratum, data.outcome.status > 0)
+    if empty := [name for name, count in zip(data.strata, events, strict=True) if not count]:
+        where = f" in {some(map(repr, empty))}" if len(events) > 1 else ""
+        warn(
+            f"There are no events{where}, so the prior decides how that curve falls.", PriorWarning
+        )
+    elif len(data) == 1:
+        warn("There is one row, so the prior decides most of the curve.", PriorWarning)
+
+
+def warn_of_gaps(data: SurvivalData, sets: RiskSets) -> None:
+    gaps = []
+    for stratum, name in enumerate(data.strata if data.outcome.has_entry else ()):
+        cells = sets.cells_of(stratum)
+        empty = np.concatenate([[False], sets.at_risk[cells] == 0, [False]])
+        edges = np.append(0.0, sets.end[cells])[np.flatnonzero(np.diff(empty))].reshape(-1, 2)
+        where = f" in {name!r}" if len(data.strata) > 1 else ""
+        gaps += [f"({start:g}, {end:g}]{where}" for start, end in edges if end > start]
+    if gaps:
+        warn(
+            f"Nobody is at risk on {some(gaps)}, so the prior decides the hazard there, and with "
+            "it every later S(t). Pass given= to condition curves on survival to a later time.",
+            PriorWarning,
+        )
+
+
+def warn_of_separation(law: HazardLaw) -> None:
+    if not len(law.reference) or not law.data.outcome.status.any():
+        return
+    size = len(law.reference)
+    for cause, sets in enumerate(law.risk_sets):
+        fit = fit_cox(law.data, "grouped", sets)
+        names = law.coefficients[cause * size : (cause + 1) * size]
+        if flat := [n for n, own in zip(names, fit.names, strict=True) if own in fit.infinite]:
+            warn(
+                f"The data show separation in {some(map(repr, flat))}: the likelihood has no finite "
+                "maximum, as when one group has no events. The posterior is proper, but the prior "
+                "decides the size of the effect; set coef_sd to what is plausible.",
+                PriorWarning,
+            )
+
+
+def warn_of_jump_bias(law: HazardLaw) -> None:
+    if not isinstance(law.process, CompoundPoisson):
+        return
+    bias = max(bias_in_standard_errors(law.process.a, sets) for sets in law.risk_sets)
+    if bias > _BIAS_THAT_MATTERS:
+        warn(
+            f"With Beta({law.process.a:g}, b) jumps the posterior tends to {1 + law.process.a:g} "
+            f"times the true cumulative hazard. On these data that bias is {bias:.2g} standard "
+            "errors, and it grows with the sample. Leave jump= unset for a consistent prior.",
+            PriorWarning,
+        )
+
+
+def refuse_coarse_rounding(data: SurvivalData, model: str) -> None:
+    """A smooth curve passes through the middle of each step, and so is off by half of it."""
+    outcome = data.outcome
+    if not outcome.exact.any():
+        return
+    table = kaplan_meier_of(outcome.without_intervals(), data.rows.stratum, data.strata).table
+    by_curve = table.groupby("curve", sort=False)
+    before, se_before = by_curve["survival"].shift(fill_value=1.0), by_curve["se"].shift()
+    error = (before - table["survival"]) / 2 / np.fmax(table["se"], se_before)
+    # Without an error on either side, everybody died at one time.
+    error = error.fillna(np.sqrt(table["events"]) / 2)
+    if error.max() > _COARSEST_ROUNDING:
+        worst = table.loc[error.idxmax()]
+        raise ValueError(
+            f"{worst['events']:,} events share the time {worst['time']:g}. {model} has a density "
+            f"and takes times as exact, which moves S(t) there by {error.max():.1f} posterior sd. "
+            "Write the rounded times as Interval(left, right) in polya_tree or stick_breaking, "
+            "or use a prior with jumps, such as beta_process."
+        )

@@ -1,0 +1,131 @@
+"""The prior on regression coefficients, and the row at which the baseline is described."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.logprob.transforms import Transform
+from scipy import linalg
+
+from ..core.arrays import Array
+from ..core.columns import Frame
+from ..core.data import SurvivalData
+from ..core.notices import some
+from ..core.processes import positive
+from ..samplers.plan import CoefficientPrior
+
+DEFAULT_SD = 2.5
+"""The default prior sd of the log hazard ratio for one sd of any combination of covariates."""
+
+
+def coefficient_prior(data: SurvivalData, coef_sd: Any) -> tuple[CoefficientPrior, str]:
+    """The prior for all causes, and its description.
+
+    The default is N(0, 2.5² Cov(X)⁻¹). Unlike independent priors it is unchanged by shifting a
+    covariate that is in an interaction, or by choosing another reference level.
+    """
+    design, causes = data.design, max(len(data.outcome.causes), 1)
+    spread = np.sqrt(np.diag(design.covariance))
+    if coef_sd is None:
+        basis, sd = design.whitening, np.full(len(spread), DEFAULT_SD)
+        shown = DEFAULT_SD * np.sqrt((basis**2).sum(axis=1))
+    else:
+        shown = _given_sd(data, coef_sd, DEFAULT_SD / spread)
+        basis, sd = np.diag(1 / spread), shown * spread
+    events = np.bincount(data.outcome.status, minlength=causes + 1)[1:]
+    unit = 1 / np.sqrt(events[:, None] + 1 / sd**2)
+    prior = CoefficientPrior(linalg.block_diag(*(basis * row for row in unit)), (sd / unit).ravel())
+    listed = some((f"{k} {v:.4g}" for k, v in zip(design.coefficients, shown, strict=True)), 50)
+    kind = "N(0, 2.5² Cov(X)⁻¹)" if coef_sd is None else "independent normal, mean 0"
+    return prior, f"{kind}; sd: {listed}"
+
+
+def _given_sd(data: SurvivalData, coef_sd: Any, default: Array) -> Array:
+    names, terms = data.design.coefficients, data.design.term_of
+    if not isinstance(coef_sd, Mapping):
+        return np.full(len(names), positive("coef_sd", coef_sd))
+    if unknown := set(coef_sd) - {*names, *terms}:
+        raise ValueError(
+            f"coef_sd names {some(map(repr, unknown))}, but the terms are "
+            f"{list(dict.fromkeys(terms))} and the coefficients {names}."
+        )
+    chosen = zip(names, terms, default, strict=True)
+    return np.array([positive("coef_sd", coef_sd.get(n, coef_sd.get(t, d))) for n, t, d in chosen])
+
+
+def reference_row(data: SurvivalData, reference: Any) -> tuple[Array, float]:
+    """The covariates and the offset at which η is 0."""
+    design, offset = data.design, float(data.rows.offset.mean())
+    if reference is None:
+        return design.mean, offset
+    if isinstance(reference, list | tuple | np.ndarray):
+        row = np.array(reference, dtype=float)
+        if row.shape != design.mean.shape or not np.isfinite(row).all():
+            raise ValueError(f"reference needs a finite number for each of {design.coefficients}.")
+        return row, offset
+    frame = Frame(reference)
+    if unknown := set(frame.names) - data.columns.keys():
+        raise ValueError(f"reference names {some(map(repr, unknown))}, which the formula lacks.")
+    given = frame.read(frame.names)
+    if any(len(column) != 1 for column in given.values()):
+        raise ValueError("reference must be one row.")
+    # Strata and offsets need not be named: any stratum will do, and the offset keeps its mean.
+    optional = set(design.terms.columns("strata", "offset")) - set(
+        design.terms.columns("covariates")
+    )
+    rows = design.code({name: data.columns[name][:1] for name in optional} | given, 1)
+    named = given.keys() >= set(design.terms.columns("offset"))
+    return rows.design[:, 0], float(rows.offset[0]) if named else offset
+
+
+@dataclass(frozen=True, eq=False)
+class _Basis(Transform):  # type: ignore[misc]
+    """Lets samplers work on z while the trace holds beta."""
+
+    name = "whitened"
+    ndim_supp = 1
+    basis: Any
+    inverse: Any
+
+    def forward(self, value: Any, *_: Any) -> Any:
+        return (self.inverse * value[..., None, :]).sum(axis=-1)
+
+    def backward(self, value: Any, *_: Any) -> Any:
+        return (self.basis * value[..., None, :]).sum(axis=-1)
+
+    def log_jac_det(self, value: Any, *_: Any) -> Any:
+        return pm.math.zeros_like(value.sum(axis=-1))  # constant, so it can be left out
+
+
+def _draw(basis: Any, inverse: Any, sd: Any, size: Any) -> Any:
+    return (basis * pm.Normal.dist(0, sd)).sum(axis=-1)
+
+
+def _log_density(value: Any, basis: Any, inverse: Any, sd: Any) -> Any:
+    return -0.5 * (((inverse * value).sum(axis=-1) / sd) ** 2).sum()
+
+
+def _zero(variable: Any, size: Any, basis: Any, inverse: Any, sd: Any) -> Any:
+    return pm.math.zeros_like(sd)
+
+
+def add_coefficients(prior: CoefficientPrior, names: list[str]) -> Any:
+    # Shared values stay out of PyTensor's cache key, so other data reuses the compiled graph.
+    scale = np.abs(prior.basis).max(axis=1)
+    inverse = np.linalg.inv(prior.basis / scale[:, None]) / scale
+    parameters = [pytensor.shared(values) for values in (prior.basis, inverse, prior.sd)]
+    pm.modelcontext(None).add_coord("coef", names)
+    return pm.CustomDist(
+        "beta",
+        *parameters,
+        dist=_draw,
+        logp=_log_density,
+        support_point=_zero,
+        signature="(p,p),(p,p),(p)->(p)",
+        default_transform=_Basis(*parameters[:2]),
+        class_name="Coefficients",
+        dims="coef",
+    )

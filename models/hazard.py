@@ -1,0 +1,239 @@
+"""Cox models whose baseline cumulative hazard is a Lévy process."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from ..core.columns import Frame
+from ..core.curves import Reach
+from ..core.custom_process import CustomProcess
+from ..core.data import SurvivalData, read
+from ..core.processes import BetaProcess, CompoundPoisson, GammaProcess, LevyProcess, Piecewise
+from ..samplers.callback import LogDensity
+from ..samplers.laws.hazard import HazardLaw
+from ..samplers.plan import Plan, UserPrior
+from . import cautions
+from .assembly import Learned, add_hyperparameters, add_likelihood, add_path_seed, add_record
+from .coefficients import add_coefficients, coefficient_prior, reference_row
+
+_DESIGNS = {"regression", "entry", "causes", "offset", "frailty"}
+
+
+def neutral_to_the_right(
+    formula: str,
+    data: Any,
+    *,
+    process: LevyProcess | CustomProcess,
+    coef_sd: Any = None,
+    reference: Any = None,
+    frailty_sd: Any = None,
+    subject: str | None = None,
+    missing: str = "raise",
+) -> Any:
+    """A Cox model S_i(t) = S(t)^exp(η_i), with any Lévy process as the prior of the baseline.
+
+    The baseline is integrated out, so the model has no time bins and is exact under ties.
+
+    Parameters
+    ----------
+    formula
+        Such as "Surv(time, event) ~ age + arm + strata(site)". The outcome may have entry times
+        or be `CompetingRisks`, and the terms may include `offset(x)` and `frailty(cluster)`.
+    data
+        A pandas or polars frame, or a dict of arrays.
+    process
+        One of `bs.processes`.
+    coef_sd
+        The sd of a zero-mean normal prior on each coefficient, in its covariate's own units: a
+        number, or a mapping by term. The default is weak, and free of units and of coding.
+    reference
+        The covariates at which the prior describes the baseline, such as `{"age": 60}`. The
+        default is the mean row of the design matrix.
+    frailty_sd
+        A `.dist()` for the sd of the normal log frailties. The default is HalfNormal(1).
+    subject
+        The column that ties a subject's start-stop rows together.
+    missing
+        "raise", or "drop" to leave out rows with missing values.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    found = read(
+        formula, data, model="This model", supports=_DESIGNS, missing=missing, subject=subject
+    )
+    if frailty_sd is not None and not found.design.clusters:
+        raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
+    return hazard_model(found, process, coef_sd, reference, frailty_sd)
+
+
+def beta_process(
+    formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, **options: Any
+) -> Any:
+    """A Cox model with Hjort's beta process on the baseline cumulative hazard.
+
+    Parameters
+    ----------
+    concentration
+        The weight of the base, as a number of subjects at risk: a number, a `.dist()` to learn
+        it, or a `bs.processes.Piecewise` function of time.
+    base
+        The prior mean of the baseline: a frozen `scipy.stats` distribution, or "exponential",
+        "weibull" or "lognormal" to learn its parameters. The default is the exponential
+        distribution with the data's events per unit of time at risk.
+    **options
+        `coef_sd`, `reference`, `frailty_sd`, `subject` and `missing`; see `neutral_to_the_right`.
+    """
+    return neutral_to_the_right(formula, data, process=BetaProcess(concentration, base), **options)
+
+
+def gamma_process(
+    formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, **options: Any
+) -> Any:
+    """A Cox model with Kalbfleisch's gamma process on −log S. The arguments are `beta_process`'s."""
+    return neutral_to_the_right(formula, data, process=GammaProcess(concentration, base), **options)
+
+
+def compound_poisson(
+    formula: str,
+    data: Any,
+    *,
+    rate: Any = None,
+    jump: tuple[Any, Any] | None = None,
+    base: Any = None,
+    **options: Any,
+) -> Any:
+    """A Cox model whose baseline cumulative hazard is a compound Poisson process.
+
+    Parameters
+    ----------
+    rate
+        Jumps per unit of time, or a `.dist()`. Without it they arrive so that the prior mean is
+        `base`.
+    jump
+        The shapes (a, b) of the jumps' beta distribution; b may be a `.dist()`. The posterior
+        tends to (1 + a) times the truth, so the default is a = 1 / rows and b = 1.
+    base, **options
+        As in `beta_process`.
+    """
+    if jump is not None and (not isinstance(jump, tuple | list) or len(jump) != 2):
+        raise ValueError(f"jump must be the two shapes of a beta distribution, not {jump!r}.")
+    a, b = jump or (None, 1.0)
+    return neutral_to_the_right(formula, data, process=CompoundPoisson(rate, a, b, base), **options)
+
+
+def proportional_hazards(
+    formula: str,
+    data: Any,
+    predictor: Any,
+    *,
+    process: LevyProcess | CustomProcess | None = None,
+    subject: str | None = None,
+    missing: str = "raise",
+) -> None:
+    """Add the marginal likelihood of a Cox model to the current `pm.Model`.
+
+    Parameters
+    ----------
+    formula
+        The outcome and any strata, such as "Surv(time, event) ~ strata(site)".
+    predictor
+        Any PyTensor vector η, with an entry for each row of `data`. The prior describes the
+        baseline at η = 0, so centre it. Its draws are stored as "predictor"; pass draws for new
+        rows to the functionals as `newdata=bs.Predictor(draws)`.
+    process
+        The default is `bs.processes.BetaProcess()`.
+    """
+    model = pm.modelcontext(None)
+    if model.prefix or "path_seed" in model.named_vars:
+        raise ValueError("proportional_hazards goes once into a model that has no name.")
+    supports = {"regression", "entry"}
+    found = read(
+        formula,
+        data,
+        model="proportional_hazards",
+        supports=supports,
+        missing=missing,
+        subject=subject,
+    )
+    if found.design.coefficients:
+        raise ValueError("Put the covariates in the predictor; this formula takes only strata().")
+    rows = len(Frame(data).read(found.syntax.columns[:1])[found.syntax.columns[0]])
+    predictor = pt.as_tensor(predictor)
+    if predictor.ndim != 1 or predictor.type.shape[0] not in (None, rows):
+        raise ValueError(
+            f"The predictor needs one entry for each of the {rows:,} rows, but has the shape "
+            f"{predictor.type.shape}."
+        )
+    plan = _plan(found, process or BetaProcess(), None, external=True)
+    model.add_coord("row", found.positions)
+    kept = pt.specify_shape(predictor, rows)[found.positions]
+    add_record(plan)
+    _add_hazard(plan, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
+
+
+def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = False) -> Plan:
+    if not isinstance(process, LevyProcess | CustomProcess):
+        raise TypeError(
+            f"process must be one of bs.processes, such as BetaProcess(); got {process!r}."
+        )
+    learned = Learned()
+    for name in getattr(process, "learnable", ()):
+        value = getattr(process, name)
+        if not isinstance(value, Piecewise) and (value is not None or name != "rate"):
+            process = replace(process, **{name: learned.number_or_prior(name, value)})
+    process = process.for_data(data.outcome)
+    process.base.check(data.outcome, data.positions)
+    learned.add_base(process.base)
+    law = HazardLaw(data, process, *reference_row(data, reference), external)
+    centres = {name: np.array([prior.centre]) for name, prior in learned.items()}
+    law.work(centres, 0, Reach(0.0, float(data.follow_up.max())))
+    cautions.warn_without_events(data)
+    cautions.warn_of_gaps(data, law.risk_sets[0])
+    cautions.warn_of_separation(law)
+    cautions.warn_of_jump_bias(law)
+    return Plan(law, dict(learned))
+
+
+def _add_hazard(plan: Plan, inputs: dict[str, Any]) -> None:
+    law = plan.law
+    assert isinstance(law, HazardLaw)
+    inputs = inputs | add_hyperparameters(plan)
+    add_path_seed(alone=not inputs)
+    if inputs:
+        shapes = {"beta": len(law.coefficients), "frailty": len(law.data.design.clusters)}
+        shapes["predictor"] = len(law.data)
+        density = LogDensity(law.log_likelihood, law.gradient, law.learned)
+        add_likelihood(density, inputs, {name: (size,) for name, size in shapes.items()})
+
+
+def hazard_model(
+    data: SurvivalData,
+    process: Any,
+    coef_sd: Any = None,
+    reference: Any = None,
+    frailty_sd: Any = None,
+) -> Any:
+    plan = _plan(data, process, reference)
+    assert isinstance(plan.law, HazardLaw)
+    inputs, notes = {}, {}
+    with pm.Model(model=None) as model:
+        if data.design.coefficients:
+            plan.coefficients, notes["coefficients"] = coefficient_prior(data, coef_sd)
+            inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coefficients)
+        if data.design.clusters:
+            given = pm.HalfNormal.dist(1.0) if frailty_sd is None else frailty_sd
+            prior = UserPrior("frailty_sd", pt.as_tensor(given))
+            notes["frailty_sd"] = str(prior)
+            model.add_coord("cluster", plan.law.coords["cluster"])
+            sd = model.register_rv(prior.dist(), "frailty_sd")
+            effects = sd * pm.Normal("frailty_z", dims="cluster")
+            inputs["frailty"] = pm.Deterministic("frailty", effects, dims="cluster")
+        _add_hazard(plan, inputs)
+        add_record(plan, notes)
+    plan.attach(model)
+    return model

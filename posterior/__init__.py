@@ -1,0 +1,1 @@
+"""Sampling, and the curves, functionals and plots of a fit."""

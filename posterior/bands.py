@@ -1,0 +1,96 @@
+"""Credible bands and contrasts, from the draws of any functional."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy import stats
+
+from ..core.arrays import Array
+from ..core.notices import SamplingWarning, some, warn
+
+_SAMPLE = ("chain", "draw")
+
+
+def posterior_median(draws: xr.DataArray) -> xr.DataArray:
+    """An order statistic, so that infinite draws do no harm."""
+    return draws.quantile(0.5, _SAMPLE, method="lower", skipna=False).drop_vars("quantile")
+
+
+def band(draws: xr.DataArray, prob: float = 0.95, simultaneous: bool = False) -> xr.DataArray:
+    """An equal-tailed credible band, with `chain` and `draw` replaced by a last dimension `bound`.
+
+    The bounds are order statistics, so infinite draws are fine. A simultaneous band holds `prob`
+    of the whole paths over `time`, separately for each curve and cause.
+    """
+    if not isinstance(draws, xr.DataArray) or not set(_SAMPLE) <= set(draws.dims):
+        raise TypeError("band takes the draws of a functional, such as bs.survival(fit).")
+    if not 0 < prob < 1:
+        raise ValueError(f"prob must lie strictly between 0 and 1, not {prob}.")
+    if simultaneous and "time" not in draws.dims:
+        raise ValueError("A simultaneous band needs draws with a time dimension.")
+    along = ["time"] if simultaneous else []
+    bounds = xr.apply_ufunc(
+        _simultaneous if simultaneous else _pointwise,
+        draws,
+        input_core_dims=[[*along, *_SAMPLE]],
+        output_core_dims=[[*along, "bound"]],
+        kwargs={"prob": prob},
+    )
+    bounds = bounds.transpose(*(dim for dim in draws.dims if dim not in _SAMPLE), "bound")
+    kind = "simultaneous" if simultaneous else "pointwise"
+    return bounds.assign_coords(bound=["lower", "upper"]).assign_attrs(prob=prob, kind=kind)
+
+
+def _pointwise(values: Array, prob: float) -> Array:
+    ordered = np.sort(values.reshape(*values.shape[:-2], -1), axis=-1)
+    outside = int((1 - prob) / 2 * (ordered.shape[-1] - 1) + 1e-9)
+    bounds = ordered[..., [outside, -1 - outside]]
+    return np.where(np.isnan(ordered[..., -1:]), np.nan, bounds)
+
+
+def _simultaneous(values: Array, prob: float) -> Array:
+    """The envelope of the paths that are least extreme, by their most extreme rank at any time."""
+    values = values.reshape(*values.shape[:-2], -1)
+    count, bounds = values.shape[-1], np.empty((*values.shape[:-1], 2))
+    for index in np.ndindex(values.shape[:-2]):
+        paths = values[index]
+        below, above = (stats.rankdata(side, "max", axis=1) for side in (paths, -paths))
+        depth = np.sort(np.minimum(below, above).min(axis=0))
+        # Each path helped to set the ranks that it is judged by. One rank further out, the band
+        # holds as many new paths as it does of these.
+        rank = int(np.nan_to_num(depth[int((1 - prob) * count)], nan=2)) - 1
+        if rank < 1:
+            warn(
+                f"{count:,} draws are too few for a simultaneous {prob:.0%} band over these times. "
+                "This is the envelope of all of them, and holds fewer new paths. Draw more.",
+                SamplingWarning,
+            )
+        bounds[index] = np.sort(paths, axis=1)[:, [max(rank, 1) - 1, -max(rank, 1)]]
+        bounds[index][np.isnan(paths).any(axis=1)] = np.nan
+    return bounds
+
+
+def contrast(draws: xr.DataArray, baseline: Any = 0, *, ratio: bool = False) -> xr.DataArray:
+    """Each other curve minus the `baseline` curve (a label or a position), or divided by it.
+
+    Works draw by draw on any functional: `bs.contrast(bs.rmst(fit, 365), "arm=placebo")`.
+    """
+    labels = draws["curve"].values.tolist() if "curve" in draws.dims else []
+    if len(labels) < 2:
+        raise ValueError("A contrast needs draws of at least two curves.")
+    if baseline not in (labels if isinstance(baseline, str) else range(-len(labels), len(labels))):
+        raise ValueError(
+            f"There is no curve {baseline!r}. The curves are {some(map(repr, labels))}."
+        )
+    index = labels.index(baseline) if isinstance(baseline, str) else baseline % len(labels)
+    others, base = draws.drop_isel(curve=index), draws.isel(curve=index, drop=True)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        result = others / base if ratio else others - base
+    names = [f"{name} {'/' if ratio else '−'} {labels[index]}" for name in others["curve"].values]
+    if "follow_up" in draws.coords:
+        ends = np.minimum(others["follow_up"].values, draws["follow_up"].values[index])
+        result = result.assign_coords(follow_up=("curve", ends))
+    return result.assign_coords(curve=names).rename(
+        f"{draws.name}_{'ratio' if ratio else 'difference'}"
+    )

@@ -1,0 +1,110 @@
+"""The one loop under all functionals: draws in batches, strata in turn, rows in chunks."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, Draws, batches, group_rows
+from ..core.compiled import in_threads
+from ..core.curves import Curves, Reach
+from ..core.step_curves import StepCurves
+from ..samplers.laws.hazard import HazardLaw
+from .fit import Fit
+from .newdata import Selection
+from .progress import tracked
+
+MOST_VALUES = 250_000_000
+"""The largest result, in numbers: 2 GB."""
+_BATCH_VALUES = 600_000
+_LARGEST_BATCH = 256
+
+
+class Piece(NamedTuple):
+    """Where some curves belong: a slice of the draws, and rows of the selection."""
+
+    draws: slice
+    rows: Array
+
+
+def refuse_if_too_large(fit: Fit, curves: int, width: int) -> None:
+    if (size := fit.count * curves * width) > MOST_VALUES:
+        raise ValueError(
+            f"{fit.count:,} draws × {curves:,} curves × {width:,} values would take "
+            f"{size * 8e-9:,.1f} GB; the limit is {MOST_VALUES * 8e-9:.0f} GB. Ask for fewer, thin "
+            "the fit with fit.sel(draw=slice(None, None, 10)), summarise in chunks with "
+            "bs.survival_table, or average with newdata=bs.Population(…)."
+        )
+
+
+def evaluate(
+    fit: Fit,
+    selection: Selection,
+    reach: Reach,
+    width: int,
+    compute: Callable[[Curves, Piece], Array],
+    progressbar: bool = True,
+    cores: int | None = None,
+) -> Array:
+    """`compute` for all draws and curves, as (draw, curve, width). A population is averaged."""
+    refuse_if_too_large(fit, len(selection.labels), width)
+    rows, curve, law = selection.rows, selection.curve, fit.law
+    if curve is not None and selection.start is not None:
+        groups = group_rows(curve, len(selection.labels))
+    else:
+        groups = [part for part in group_rows(rows.stratum, len(law.data.strata)) if len(part)]
+    tasks = []
+    for members in groups:
+        work = law.work(fit.draws, int(rows.stratum[members[0]]), reach)
+        size = min(_BATCH_VALUES // (work + len(members) * width), _LARGEST_BATCH)
+        tasks += [Piece(part, members) for part in batches(fit.count, size)]
+
+    def run(task: Piece) -> list[tuple[Array, Array]]:
+        results = []
+        for piece, curves in _chunks(fit, selection, reach, width, task):
+            values = compute(curves, piece).reshape(task.draws.stop - task.draws.start, -1, width)
+            targets = piece.rows if curve is None else curve[piece.rows]
+            if selection.averages:
+                starts = np.flatnonzero(np.append(True, np.diff(targets)))
+                targets, values = targets[starts], np.add.reduceat(values, starts, axis=1)
+            results.append((targets[: values.shape[1]], values))
+        return results
+
+    result = np.zeros((fit.count, len(selection.labels), width))
+    outputs = tracked(in_threads(run, tasks, cores), len(tasks), "Drawing curves", progressbar)
+    for results, task in zip(outputs, tasks, strict=True):
+        for targets, values in results:
+            result[task.draws, targets] += values
+    if curve is not None and selection.averages:
+        result /= np.bincount(curve)[:, None]
+    return result
+
+
+def _chunks(
+    fit: Fit, selection: Selection, reach: Reach, width: int, task: Piece
+) -> Iterator[tuple[Piece, Curves]]:
+    draws = {name: values[task.draws] for name, values in fit.draws.items()}
+    if selection.start is not None:
+        yield task, _along_path(fit, draws, selection, reach, task.rows)
+        return
+    # Each chunk draws the path again, so it is kept at least as large as the data.
+    for chunk in batches(
+        len(task.rows), max(8 * _BATCH_VALUES // width, len(fit.law.data) // width)
+    ):
+        members = task.rows[chunk]
+        if selection.predictor is not None:
+            draws["new_predictor"] = selection.predictor[task.draws, members]
+        curves = fit.law.curves(draws, selection.rows[members], reach, fit.is_prior)
+        yield Piece(task.draws, members), curves
+
+
+def _along_path(fit: Fit, draws: Draws, path: Selection, reach: Reach, members: Array) -> Curves:
+    """One curve, whose jumps take the weights of the row that is in force at their time."""
+    law, rows = fit.law, path.rows[members]
+    assert isinstance(law, HazardLaw)
+    assert path.start is not None
+    weights = law.weights(draws, rows)
+    jumps, known_until = law.jumps(draws, int(rows.stratum[0]), reach, weights, fit.is_prior)
+    period = np.searchsorted(path.start[members][1:], jumps.time)
+    jumps = jumps._replace(label=(jumps.label + law.causes * period).astype(np.int16))
+    return StepCurves(jumps, weights.reshape(len(weights), 1, -1), law.causes, known_until)

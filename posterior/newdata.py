@@ -1,0 +1,197 @@
+"""Which curves a query is about: the forms that `newdata` takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arrays import Array
+from ..core.columns import Column, Frame, as_numbers, label
+from ..core.design import REGRESSION_MODELS, Rows
+from ..core.outcomes import snap
+from ..samplers.laws.hazard import HazardLaw
+from .fit import Fit, flat
+
+
+@dataclass(frozen=True)
+class Population:
+    """The average curve over the rows of `data`, once for each row of `vary`.
+
+    `Population(trial, vary={"arm": ["A", "B"]})` gives the curves that the trial's patients would
+    have if all were in arm A, and if all were in arm B. Without `data`, the rows are the fitted ones.
+    """
+
+    data: Any = None
+    vary: Any = None
+
+
+@dataclass(frozen=True)
+class CovariatePath:
+    """Covariates that change with time: each row holds from just after its `start` on.
+
+    The first row starts at 0. `by` names a column that tells several paths apart.
+    """
+
+    data: Any
+    start: str = "start"
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Draws of η for new rows, as (chain, draw, row), for a fit of `proportional_hazards`.
+
+    `data` gives the rows' strata, if the model has any.
+    """
+
+    draws: xr.DataArray
+    data: Any = None
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Coded rows, and how they make up the labelled curves.
+
+    `curve` gives each row's curve, where rows are averaged or form a path. `start` is set for a
+    path, and `predictor` is (draw, row).
+    """
+
+    rows: Rows
+    labels: list[str]
+    curve: Array | None = None
+    start: Array | None = None
+    predictor: Array | None = None
+
+    @property
+    def averages(self) -> bool:
+        return self.curve is not None and self.start is None
+
+    def follow_up(self, fit: Fit) -> Array:
+        """The time up to which the data speak of each curve."""
+        by_row = fit.law.data.follow_up[self.rows.stratum]
+        return by_row if self.curve is None else pd.Series(by_row).groupby(self.curve).min().values
+
+
+def select(fit: Fit, newdata: Any) -> Selection:
+    if isinstance(newdata, Selection):
+        return newdata
+    if newdata is None:
+        return Selection(*fit.law.default_rows())
+    if isinstance(newdata, Predictor):
+        return _predictor(fit, newdata)
+    if isinstance(newdata, Population):
+        return _population(fit, newdata)
+    if isinstance(newdata, CovariatePath):
+        return _path(fit, newdata)
+    columns, count = _read(fit, newdata)
+    return Selection(_code(fit, columns, count), _labels(columns, count))
+
+
+def own_rows(fit: Fit) -> Selection:
+    """One curve for each row of the fitted data."""
+    data = fit.law.data
+    labels = list(map(str, data.positions))
+    return Selection(data.rows, labels, predictor=fit.draws.get("predictor"))
+
+
+def _code(fit: Fit, columns: Mapping[str, Column], count: int) -> Rows:
+    if "predictor" in fit.draws:
+        raise ValueError("This model has a predictor of its own. Pass newdata=bs.Predictor(draws).")
+    return fit.law.data.design.code(columns, count)
+
+
+def _read(fit: Fit, data: Any) -> tuple[dict[str, Column], int]:
+    """The columns that the formula reads, and the number of rows. Lone values are repeated."""
+    if isinstance(data, Mapping):
+        count = max((len(v) for v in data.values() if not pd.api.types.is_scalar(v)), default=1)
+        data = {k: [v] * count if pd.api.types.is_scalar(v) else v for k, v in data.items()}
+    frame = Frame(data)
+    if not isinstance(data, Mapping):
+        count = len(data)
+    if not count:
+        raise ValueError("The new data has no rows.")
+    used = [name for name in fit.law.data.columns if name in frame.names]
+    if not fit.law.data.columns and frame.names:
+        raise ValueError(
+            f"The model {fit.law.data.formula!r} has no covariates or strata, so it cannot give "
+            "curves for new data."
+        )
+    return frame.read(used), count
+
+
+def _labels(columns: Mapping[str, Column], count: int) -> list[str]:
+    texts = {name: [label(value) for value in np.asarray(v)] for name, v in columns.items()}
+    # Name only what tells the rows apart, and number the rows that nothing does.
+    varying = {name: values for name, values in texts.items() if len(set(values)) > 1} or texts
+    labels = [", ".join(f"{k}={v[row]}" for k, v in varying.items()) for row in range(count)]
+    if len(set(labels)) < count:
+        return [f"{row}: {text}" for row, text in enumerate(labels)]
+    return [text or "all" for text in labels]
+
+
+def _population(fit: Fit, population: Population) -> Selection:
+    data = fit.law.data
+    if population.data is None:
+        if data.subject.max() + 1 < len(data):
+            raise ValueError("With start-stop rows, pass the population with one row a subject.")
+        if population.vary is None:
+            own = own_rows(fit)
+            return Selection(
+                own.rows, ["population"], np.zeros(len(data), int), None, own.predictor
+            )
+        columns, count = data.columns, len(data)
+    else:
+        columns, count = _read(fit, population.data)
+    varied, curves = _read(fit, {} if population.vary is None else population.vary)
+    if population.vary is not None and (unused := set(Frame(population.vary).names) - set(varied)):
+        raise ValueError(f"vary names {sorted(unused)}, which the formula does not use.")
+    row, curve = np.tile(np.arange(count), curves), np.repeat(np.arange(curves), count)
+    columns = {k: v[row] for k, v in columns.items()} | {k: v[curve] for k, v in varied.items()}
+    labels = _labels(varied, curves) if varied else ["population"]
+    return Selection(_code(fit, columns, len(row)), labels, curve)
+
+
+def _path(fit: Fit, path: CovariatePath) -> Selection:
+    if not isinstance(fit.law, HazardLaw):
+        raise ValueError(f"Covariate paths need one of {REGRESSION_MODELS}.")
+    columns, count = _read(fit, path.data)
+    extra = Frame(path.data).read([path.start, *([path.by] if path.by else [])])
+    start = snap(as_numbers(path.start, extra[path.start]), fit.law.data.observed_times)
+    curve, names = pd.factorize(extra[path.by] if path.by else np.zeros(count))
+    rows = _code(fit, columns, count)
+    for index in np.unique(curve):
+        own = start[curve == index]
+        if index < 0 or own[0] != 0 or not (np.diff(own) > 0).all() or len(own) > 1000:
+            raise ValueError(
+                f"Each path needs a name, at most 1,000 rows, and values of {path.start!r} that "
+                f"begin at 0 and increase; got {own[:8].tolist()}."
+            )
+        if np.ptp(rows.stratum[curve == index]):
+            raise ValueError("A covariate path cannot move between strata.")
+    labels = [f"{path.by}={label(name)}" for name in names] if path.by else ["path"]
+    return Selection(rows, labels, curve, start)
+
+
+def _predictor(fit: Fit, predictor: Predictor) -> Selection:
+    if "predictor" not in fit.draws:
+        raise ValueError("Predictor is for models built with bs.models.proportional_hazards.")
+    draws = predictor.draws
+    if (
+        not isinstance(draws, xr.DataArray)
+        or not {"chain", "draw"} <= set(draws.dims)
+        or draws.ndim > 3
+    ):
+        raise ValueError("The predictor's draws must be a DataArray of (chain, draw, row).")
+    draws = xr.align(draws, fit.group[["chain", "draw"]], join="right")[0]
+    values = flat(draws).reshape(fit.count, -1)
+    if not np.isfinite(values).all():
+        raise ValueError("The predictor needs a finite value for every chain and draw of the fit.")
+    columns, count = ({}, values.shape[1]) if predictor.data is None else _read(fit, predictor.data)
+    if count != values.shape[1]:
+        raise ValueError(f"The predictor has {values.shape[1]} rows, but its data has {count}.")
+    rows = next((draws[dim].values for dim in draws.dims if dim not in ("chain", "draw")), ["new"])
+    coded = fit.law.data.design.code(columns, count)
+    return Selection(coded, [label(row) for row in rows], predictor=values)

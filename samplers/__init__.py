@@ -1,0 +1,1 @@
+"""Draw kernels, the laws built from them, and their PyMC step methods."""

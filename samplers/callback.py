@@ -1,0 +1,118 @@
+"""The bridge from PyTensor graphs to the laws, which are plain Python over compiled kernels.
+
+The function to call is looked up by a handle at run time. PyTensor's disk cache therefore holds
+only this small stub: it serves every model, and cannot go stale when a kernel changes.
+"""
+
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.graph import Apply, Op
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+from ..core.arrays import Array, Draws
+
+_OPS: WeakValueDictionary[int, "Callback"] = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class _Unpacking:
+    function: Callable[[Draws], Any]
+    shapes: dict[str, tuple[int, ...]]
+
+    def __call__(self, flat: Array) -> Array:
+        state, start = {}, 0
+        for name, shape in self.shapes.items():
+            size = int(np.prod(shape)) if shape else 1
+            state[name] = flat[start : start + size].reshape(shape)
+            start += size
+        with np.errstate(all="ignore"):  # samplers try wild values, and reject what comes of them
+            return np.array(self.function(state), dtype=float).ravel()
+
+
+class Callback(Op):  # type: ignore[misc]
+    """A vector from a vector. For a log density the result is the value and then the gradient."""
+
+    __props__ = ()
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self.__setstate__({"function": function, "handle": secrets.randbits(62)})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        # A copy in the same process keeps the first one alive, as the handle points to that.
+        self._first = _OPS.setdefault(state["handle"], self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"function": self.function, "handle": self.handle}
+
+    def make_node(self, handle: Any, flat: Any) -> Any:
+        return Apply(self, [handle, flat], [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Sequence[Array], outputs: list[Any]) -> None:
+        outputs[0][0] = run(int(inputs[0]), inputs[1])
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [DisconnectedType()(), cotangents[0][0] * outputs[0][1:]]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[False], [True]]
+
+
+def run(handle: int, flat: Array) -> Array:
+    return _OPS[handle].function(flat.copy())
+
+
+@register_funcify_default_op_cache_key(Callback)  # type: ignore[untyped-decorator]
+def _compiled_callback(op: Callback, **_: Any) -> Any:
+    def callback(handle: Any, flat: Any) -> Any:
+        number = handle.item()
+        with numba.objmode(result="float64[::1]"):
+            result = run(number, flat)
+        return result
+
+    return numba_njit(callback)
+
+
+def call(
+    function: Callable[[Draws], Any], inputs: Mapping[str, Any], shapes: Mapping[str, Any]
+) -> Any:
+    """The flattened result of `function` on a state made of the named tensors."""
+    op = Callback(_Unpacking(function, {name: tuple(shapes.get(name, ())) for name in inputs}))
+    flat = pt.concatenate([value.ravel().astype("float64") for value in inputs.values()])
+    return op(pytensor.shared(np.array(op.handle)), flat)
+
+
+@dataclass(frozen=True)
+class LogDensity:
+    """A log density of one state, with its gradient, flattened for `call`.
+
+    `exact` returns the value and the gradient in some variables. The few positive scalars in
+    `numeric` get central differences. Other variables get 0: no sampler of theirs uses a
+    gradient, and a Hamiltonian sampler would stay valid, though slow.
+    """
+
+    value: Callable[[Draws], Array]
+    exact: Callable[[Draws], tuple[float, Draws]] | None = None
+    numeric: Sequence[str] = ()
+
+    def __call__(self, state: Draws) -> Array:
+        draws = {name: np.asarray(value)[None] for name, value in state.items()}
+        value, gradients = self.exact(draws) if self.exact else (float(self.value(draws)[0]), {})
+        for name in self.numeric:
+            pair = {key: np.repeat(values, 2, axis=0) for key, values in draws.items()}
+            pair[name] = pair[name] * np.array([1 - 1e-5, 1 + 1e-5])
+            gradients[name] = np.diff(self.value(pair)) / (2e-5 * state[name])
+        parts = [gradients.get(name, np.zeros(np.size(values))) for name, values in state.items()]
+        result = np.concatenate([[value], *parts])
+        if not np.isfinite(result).all():
+            result[0], result[1:] = -np.inf, 0.0
+        return result

@@ -1,0 +1,126 @@
+"""Independence Metropolis–Hastings from a t distribution fitted to the posterior.
+
+By the Bernstein–von Mises theorem the marginal posterior of the coefficients is close to normal,
+so most proposals are accepted, and all can be evaluated in batches before the chain is run.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+
+from ..core.arrays import Array
+from ..core.compiled import kernel
+
+_WARM_UP = 20
+_LEAST_EFFICIENCY = 0.2
+_LARGEST_WEIGHT = 25.0  # in mean weights, per step of the chain between draws
+
+
+@dataclass(frozen=True)
+class Proposal:
+    centre: Array
+    root: Array
+    freedom: float
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """Points, and their log density up to a constant."""
+        size = len(self.centre)
+        z = rng.standard_normal((count, size))
+        z *= np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1)))
+        log_density = -0.5 * (self.freedom + size) * np.log1p((z * z).sum(axis=1) / self.freedom)
+        return self.centre + np.einsum("ij,kj->ik", z, self.root), log_density
+
+
+class Chains(NamedTuple):
+    """Arrays that start with (chain, draw). `log_weight` is what such a chain mixes worst in."""
+
+    points: Array
+    log_density: Array
+    log_weight: Array
+    accepted: Array
+
+
+def laplace(gradient: Callable[[Array], Array], start: Array) -> Proposal | None:
+    """A t distribution at the mode. `gradient` gives the log density and then its gradient."""
+
+    def loss(point: Array) -> tuple[float, Array]:
+        both = gradient(point)
+        return min(-both[0], 1e300), -both[1:]
+
+    options = {"gtol": 0.01, "ftol": 0.0, "maxiter": 200}
+    mode = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    moved = np.array([gradient(mode + step)[1:] for step in 0.01 * np.eye(len(mode))])
+    curvature = (gradient(mode)[1:] - moved) / 0.01
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    if not values.min() > 0:
+        return None
+    # The symmetric root does not turn when the eigenvalues are close, as eigenvectors do.
+    return Proposal(mode, (vectors / np.sqrt(values)) @ vectors.T, 12.0 + 4 * len(mode))
+
+
+def _weights(log_weight: Array) -> Array:
+    """Importance weights with mean 1."""
+    weights = np.exp(log_weight - log_weight.max())
+    return weights / weights.mean()
+
+
+def sample(
+    log_density: Callable[[Array], Array],
+    proposal: Proposal,
+    chains: int,
+    draws: int,
+    rng: np.random.Generator,
+) -> Chains | None:
+    """Run the chains, or return None if the posterior is too far from any t distribution."""
+    size = len(proposal.centre)
+    for attempt, count in enumerate((128, *[1000 + 20 * size] * 3)):
+        points, proposed = proposal.draw(rng, count)
+        log_weight = log_density(points) - proposed
+        if not np.isfinite(log_weight.max()):
+            return None
+        weights = _weights(log_weight)
+        efficiency = 1 / np.mean(weights**2)
+        if efficiency > (0.85, 0.85, 0.6, 0.0)[attempt]:
+            break
+        if attempt:
+            proposal = _refit(proposal, points, weights)
+    if efficiency < _LEAST_EFFICIENCY:
+        return None
+    thin = math.ceil(0.8 / efficiency)
+    points, proposed = proposal.draw(rng, chains * (_WARM_UP + draws) * thin)
+    values = log_density(points)
+    log_weight = values - proposed
+    if not _weights(log_weight).max() < _LARGEST_WEIGHT * thin:
+        return None
+    thresholds = -rng.standard_exponential(len(points))
+    held = _accept(log_weight.reshape(chains, -1), thresholds.reshape(chains, -1))[:, ::thin]
+    accepted, held = np.diff(held)[:, _WARM_UP - 1 :] > 0, held[:, _WARM_UP:]
+    return Chains(points[held], values[held], log_weight[held], accepted)
+
+
+def _refit(proposal: Proposal, points: Array, weights: Array) -> Proposal:
+    """Move toward the weighted moments, as far as their effective sample size justifies."""
+    size, effective = points.shape[1], len(weights) / np.mean(weights**2)
+    mean = weights @ points / len(weights)
+    spread = ((points - mean).T * weights) @ (points - mean) / len(weights)
+    trust = effective / (effective + size**2)
+    covariance = trust * spread + (1 - trust) * proposal.root @ proposal.root.T
+    centre = proposal.centre + (mean - proposal.centre) * effective / (effective + size)
+    return Proposal(centre, np.linalg.cholesky(covariance), 4.0 + 2 * size)
+
+
+@kernel
+def _accept(log_weight: Array, thresholds: Array) -> Array:
+    """The flat index of the proposal that each chain holds at each step."""
+    held = np.empty(log_weight.shape, np.int64)
+    for chain in range(len(held)):
+        current = 0
+        for step in range(held.shape[1]):
+            if not log_weight[chain, step] - log_weight[chain, current] < thresholds[chain, step]:
+                current = step if log_weight[chain, step] > -math.inf else current
+            held[chain, step] = chain * held.shape[1] + current
+    return held

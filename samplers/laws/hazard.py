@@ -1,0 +1,214 @@
+"""A Lévy process as the baseline of a Cox model: S_i(t) = S(t)^exp(η_i)."""
+
+from functools import cached_property, reduce
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from ...core.arrays import Array, Draws
+from ...core.base import base_from_record
+from ...core.columns import label
+from ...core.curves import Reach
+from ...core.custom_process import TabulatedProcess
+from ...core.data import SurvivalData
+from ...core.design import Rows
+from ...core.marginal import Cells, MarginalLikelihood
+from ...core.processes import (
+    LEARNED,
+    BetaProcess,
+    BetaStacyProcess,
+    CompoundPoisson,
+    GammaProcess,
+    LevyProcess,
+)
+from ...core.risk_sets import RiskSets
+from ...core.special import linear_predictor
+from ...core.step_curves import Jumps, StepCurves, merge
+from ..paths import draw_path, expected_jumps
+from ..streams import path_keys, uniforms
+from .law import Law
+
+PROCESSES = {
+    process.name: process
+    for process in (BetaProcess, GammaProcess, BetaStacyProcess, CompoundPoisson, TabulatedProcess)
+}
+_NEW_CLUSTER_STREAM = -2
+
+
+class HazardLaw(Law):
+    """Each cause has its own baseline in each stratum, and its own coefficients.
+
+    η is 0 at the covariates `reference` and the offset `reference_offset`. With `external`, η is
+    a variable of the user's model, stored as "predictor".
+    """
+
+    name = "neutral to the right"
+
+    def __init__(
+        self,
+        data: SurvivalData,
+        process: LevyProcess,
+        reference: Any = (),
+        reference_offset: float = 0.0,
+        external: bool = False,
+    ) -> None:
+        self.data, self.process, self.external = data, process, external
+        self.reference, self.reference_offset = np.array(reference, float), reference_offset
+        self.causes = max(len(data.outcome.causes), 1)
+
+    def to_record(self) -> dict[str, Any]:
+        return {
+            "process": self.process.to_record(),
+            "reference": self.reference.tolist(),
+            "reference_offset": self.reference_offset,
+            "external": self.external,
+        }
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
+        values = dict(record["process"], base=base_from_record(record["process"]["base"]))
+        return cls(data, **record | {"process": PROCESSES[values.pop("name")](**values)})
+
+    def describe(self) -> dict[str, str]:
+        parts = self.process.describe()
+        pairs = zip(self.data.design.coefficients, self.reference, strict=True)
+        reference = ", ".join(f"{name} = {value:.4g}" for name, value in pairs)
+        return parts | ({"baseline at": reference} if reference else {})
+
+    @property
+    def coefficients(self) -> list[str]:
+        names, causes = self.data.design.coefficients, self.data.outcome.causes
+        return [f"{name} (cause {cause})" for cause in causes for name in names] or names
+
+    @cached_property
+    def learned(self) -> list[str]:
+        own = [name for name in self.process.learnable if getattr(self.process, name) == LEARNED]
+        return [*own, *self.process.base.learned]
+
+    @property
+    def variables(self) -> list[str]:
+        optional = {
+            "beta": len(self.reference) > 0,
+            "predictor": self.external,
+            "frailty": bool(self.data.design.clusters),
+            "frailty_sd": bool(self.data.design.clusters),
+        }
+        return ["path_seed", *self.learned, *(name for name, used in optional.items() if used)]
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        clusters = [label(level) for level in self.data.design.clusters]
+        rows = self.data.positions if self.external else []
+        coords = {"coef": self.coefficients, "cluster": clusters, "row": rows}
+        return {dim: labels for dim, labels in coords.items() if len(labels)}
+
+    @cached_property
+    def risk_sets(self) -> list[RiskSets]:
+        rows, strata = self.data.rows, len(self.data.strata)
+        return [
+            RiskSets(self.data.outcome, rows.stratum, strata, cause + 1, self.process.breaks)
+            for cause in range(self.causes)
+        ]
+
+    @cached_property
+    def _likelihoods(self) -> list[MarginalLikelihood]:
+        return [MarginalLikelihood(self.process, sets) for sets in self.risk_sets]
+
+    @cached_property
+    def _fixed_cells(self) -> list[Cells]:
+        return [likelihood.cells({}) for likelihood in self._likelihoods]
+
+    @cached_property
+    def _sorted_rows(self) -> list[Rows]:
+        return [self._centred(self.data.rows, sets.order) for sets in self.risk_sets]
+
+    def _centred(self, rows: Rows, order: Array) -> Rows:
+        design = np.take(rows.design, order, axis=1)
+        design -= self.reference[:, None]
+        offset = rows.offset[order] - self.reference_offset
+        return Rows(design, offset, rows.stratum[order], rows.cluster[order])
+
+    def _cells(self, draws: Draws, cause: int) -> Cells:
+        return self._likelihoods[cause].cells(draws) if self.learned else self._fixed_cells[cause]
+
+    def _predictor(self, draws: Draws, cause: int, rows: Rows, part: slice) -> Array:
+        """η of some centred rows, without a predictor of the user's."""
+        count, size = len(next(iter(draws.values()))), len(self.reference)
+        beta = draws["beta"][:, cause * size : (cause + 1) * size] if size else np.zeros((count, 0))
+        beta = np.array(beta, dtype=float, order="C")
+        eta = linear_predictor(beta, rows.design, rows.offset, int(part.start), int(part.stop))
+        if self.data.design.clusters:
+            cluster = rows.cluster[part]
+            eta += draws["frailty"][:, cluster] * (cluster >= 0)
+            if (cluster < 0).any():
+                keys = path_keys(draws["path_seed"], _NEW_CLUSTER_STREAM)
+                new = draws["frailty_sd"][:, None] * ndtri(uniforms(keys, np.zeros(1, np.int64)))
+                eta += new * (cluster < 0)
+        return eta
+
+    def fitted_predictor(self, draws: Draws, cause: int = 0, part: slice | None = None) -> Array:
+        """η of the data's own rows, in the order of the cause's risk sets."""
+        part = part or slice(0, len(self.data))
+        eta = self._predictor(draws, cause, self._sorted_rows[cause], part)
+        if self.external:
+            eta += draws["predictor"][:, self.risk_sets[cause].order[part]]
+        return eta
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        parts = [
+            likelihood(self.fitted_predictor(draws, cause), self._cells(draws, cause))
+            for cause, likelihood in enumerate(self._likelihoods)
+        ]
+        return np.sum(parts, axis=0)
+
+    def gradient(self, draws: Draws) -> tuple[float, Draws]:
+        """The log likelihood of one draw, and its gradient in the variables that make up η."""
+        total, by_beta, by_row = 0.0, [], np.zeros(len(self.data))
+        for cause, likelihood in enumerate(self._likelihoods):
+            eta, cells = self.fitted_predictor(draws, cause), self._cells(draws, cause)
+            value, gradient = likelihood.with_gradient(eta, cells)
+            total += value
+            by_beta.append(np.einsum("ij,j->i", self._sorted_rows[cause].design, gradient))
+            by_row[self.risk_sets[cause].order] += gradient
+        gradients = {"beta": np.concatenate(by_beta), "predictor": by_row}
+        if self.data.design.clusters:
+            gradients["frailty"] = np.bincount(self.data.rows.cluster, by_row)
+        return total, gradients
+
+    def weights(self, draws: Draws, rows: Rows) -> Array:
+        """exp(η) of any rows, as (draw, row, cause). The user's η for them is in "new_predictor"."""
+        centred, whole = self._centred(rows, np.arange(len(rows))), slice(0, len(rows))
+        eta = np.stack([self._predictor(draws, k, centred, whole) for k in range(self.causes)], -1)
+        if "new_predictor" in draws:
+            eta += draws["new_predictor"][..., None]
+        return np.exp(np.clip(eta, -690, 690))
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> StepCurves:
+        weights = self.weights(draws, rows)
+        jumps, known_until = self.jumps(draws, int(rows.stratum[0]), reach, weights, prior)
+        return StepCurves(jumps, weights, self.causes, known_until)
+
+    def jumps(
+        self, draws: Draws, stratum: int, reach: Reach, weights: Array, prior: bool
+    ) -> tuple[Jumps, Array]:
+        """The baselines' jumps, labelled by cause, as far as curves of these weights need them."""
+        parts, limits = [], []
+        for cause, sets in enumerate(self.risk_sets):
+            eta = None if prior else self.fitted_predictor(draws, cause, sets.rows_of(stratum))
+            keys = path_keys(draws["path_seed"], stratum, cause)
+            lightest = weights[:, :, cause].min(axis=1)
+            jumps, known = draw_path(self.process, draws, keys, sets, stratum, eta, reach, lightest)
+            jumps.label[:] = cause
+            parts.append(jumps)
+            limits.append(known)
+        return reduce(merge, parts), np.min(limits, axis=0)
+
+    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
+        jumps = expected_jumps(self.process, draws, reach)
+        return self.causes * (len(self.data.members[stratum]) + jumps)
+
+    def default_rows(self) -> tuple[Rows, list[str]]:
+        rows, labels = super().default_rows()
+        design = np.repeat(self.reference[:, None], len(rows), axis=1)
+        return Rows(design, rows.offset + self.reference_offset, rows.stratum, rows.cluster), labels

@@ -1,0 +1,120 @@
+"""What a law provides to the models, the samplers and the functionals."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ...core.arrays import Array, Draws
+from ...core.curves import Curves, Reach
+from ...core.data import SurvivalData
+from ...core.design import Rows
+
+type Hyperpriors = Mapping[str, Callable[[Array], Array]]
+"""For each learned positive parameter, the prior log density of its logarithm."""
+
+
+class Law(ABC):
+    """A prior and the data that it is conditioned on."""
+
+    name: ClassVar[str]
+    data: SurvivalData
+    has_density: ClassVar[bool] = False
+
+    @abstractmethod
+    def to_record(self) -> dict[str, Any]:
+        """The prior, as plain values that JSON can hold."""
+
+    @classmethod
+    @abstractmethod
+    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self: ...
+
+    @abstractmethod
+    def describe(self) -> dict[str, str]:
+        """The parts of the prior, in words."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> list[str]:
+        """The names of the draws that `curves` reads."""
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        """The labels along each dimension of those draws, apart from chain and draw."""
+        return {}
+
+    @abstractmethod
+    def log_likelihood(self, draws: Draws) -> Array: ...
+
+    @abstractmethod
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
+        """The curves of rows of one stratum. With `prior`, the draws are from the prior."""
+
+    @abstractmethod
+    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
+        """About how many numbers one draw of a curve takes, to size batches and refuse excess."""
+
+    def default_rows(self) -> tuple[Rows, list[str]]:
+        """The curves to give when no new data is named, and their labels."""
+        count, mean = len(self.data.strata), self.data.design.mean
+        design = np.repeat(mean[:, None], count, axis=1)
+        return Rows(design, np.zeros(count), np.arange(count), np.full(count, -1)), self.data.strata
+
+
+class GibbsLaw(Law):
+    """A law whose curve is a finite set of variables, which a sweep of its own updates.
+
+    A state maps names to the values of one draw.
+    """
+
+    independent: ClassVar[bool] = False
+    tune: ClassVar[int] = 500
+
+    @property
+    @abstractmethod
+    def latents(self) -> dict[str, dict[str, Any]]:
+        """For each sampled variable, the coordinates along each of its dimensions."""
+
+    @property
+    def derived(self) -> dict[str, dict[str, Any]]:
+        """The same for variables that `derive` computes from the sampled ones."""
+        return {}
+
+    @property
+    def variables(self) -> list[str]:
+        return [*self.latents, *self.learned]
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        return {dim: labels for dims in self.latents.values() for dim, labels in dims.items()}
+
+    @property
+    def learned(self) -> list[str]:
+        return []
+
+    @property
+    def step_name(self) -> str:
+        """The name of the PyMC step method that runs `sweep`."""
+        raise NotImplementedError
+
+    def derive(self, name: str, draws: Draws) -> Array:
+        raise NotImplementedError
+
+    @abstractmethod
+    def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
+        """One variable from its prior, given the learned parameters in `state`."""
+
+    @abstractmethod
+    def log_prior(self, name: str, state: Draws) -> float: ...
+
+    @abstractmethod
+    def start(self, state: Draws, stream: Array) -> Draws:
+        """A state that the data allow, given the learned parameters."""
+
+    @abstractmethod
+    def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        """The next state of a chain that has the posterior as its stationary law."""
+
+    def check_draws(self, draws: Draws) -> None:
+        """Warn if the draws show that the law's own settings were too tight."""

@@ -1,0 +1,92 @@
+"""From a process and its draws to lists of jumps in real time."""
+
+import numpy as np
+
+from ..core.arrays import Array, Draws
+from ..core.curves import Reach
+from ..core.marginal import LONGEST_DECAY
+from ..core.processes import LevyProcess
+from ..core.risk_sets import RiskSets
+from ..core.step_curves import Jumps, merge
+from .levy_paths import draw_death_jumps, draw_other_jumps, proposals_per_unit
+
+MOST_JUMPS = 5_000_000
+"""The most jumps that one path may take."""
+_SEARCH_JUMPS = 100_000
+"""How many jumps past its horizon a path is followed in search of a quantile."""
+
+
+def _dense(values: Array) -> Array:
+    return np.array(values, dtype=float, order="C")
+
+
+def expected_jumps(process: LevyProcess, draws: Draws, reach: Reach, weight: float = 1.0) -> int:
+    """About how many jumps the longest of these paths takes; an error if that is too many."""
+    start, horizon = (
+        process.base.at(draws).cumulative_hazard(np.array([reach.start, reach.until])).T
+    )
+    # A path ends early once its curve has fallen far enough, which takes about depth / weight.
+    length = np.minimum(horizon, start + 2 * (reach.depth / weight + 10)).max()
+    rate = proposals_per_unit(process.density, *process.scale_and_tilt(draws))
+    count = rate * min(length, 25) + 10 * length if process.density.decays else rate * length
+    if not count <= MOST_JUMPS:
+        raise ValueError(
+            f"A path up to time {reach.until:.4g} has about {count:.2g} jumps; the limit is "
+            f"{MOST_JUMPS:,}. The count is about 50 × concentration × the base's cumulative hazard, "
+            f"which reaches {horizon.max():.3g}. Check the base's unit of time, lower the "
+            "concentration, or ask for earlier times."
+        )
+    return int(count + rate) + (_SEARCH_JUMPS // 50 if reach.search else 0)
+
+
+def draw_path(
+    process: LevyProcess,
+    draws: Draws,
+    keys: Array,
+    sets: RiskSets,
+    stratum: int,
+    predictor: Array | None,
+    reach: Reach,
+    lightest: Array,
+) -> tuple[Jumps, Array]:
+    """One stratum's path for each key, and the time up to which each is complete.
+
+    `predictor` is η of the stratum's rows, or None for the prior. `lightest` is the least weight
+    that each path will be raised to.
+    """
+    density, base = process.density, process.base.at(draws)
+    scale, tilt = np.broadcast_arrays(*process.scale_and_tilt(draws))
+    times = sets.death_time[sets.deaths_of(stratum)]
+    ends = sets.end[sets.cells_of(stratum)]
+    if predictor is None:
+        times, ends, sizes = times[:0], ends[:0], np.zeros((len(keys), 0))
+        risk = sizes
+    else:
+        piece = np.searchsorted(process.breaks, times)
+        tilts = np.take(tilt, piece, axis=1, mode="clip")
+        if density.decays:
+            tilts = tilts * np.exp(-np.minimum(base.cumulative_hazard(times), LONGEST_DECAY))
+        sizes, risk = draw_death_jumps(
+            density, sets.layout, stratum, keys, predictor, piece, _dense(tilts)
+        )
+    expected_jumps(process, draws, reach, float(lightest.min()))
+    pieces = np.broadcast_arrays(
+        scale, tilt, base.cumulative_hazard(np.append(process.breaks, np.inf))
+    )
+    limits = np.empty((len(keys), 3))
+    limits[:, :2] = base.cumulative_hazard(np.array([reach.start, reach.until]))
+    limits[:, 2] = reach.depth / lightest
+    offsets, clocks, others, cut_short = draw_other_jumps(
+        density,
+        keys,
+        *map(_dense, (*pieces, base.cumulative_hazard(ends))),
+        risk,
+        limits,
+        _SEARCH_JUMPS if reach.search else 0,
+    )
+    owner = np.repeat(np.arange(len(keys)), np.diff(offsets))
+    each = process.base.at({name: draws[name][owner] for name in process.base.learned})
+    # No jump but a death's can fall on time 0, however small its clock value.
+    when = np.maximum(each.time_at(clocks[:, None])[:, 0], 5e-324)
+    others = Jumps(offsets, when, others, np.zeros(len(when), np.int16))
+    return merge(Jumps.from_matrix(times, sizes), others), base.time_at(cut_short[:, None])[:, 0]

@@ -1,0 +1,148 @@
+"""PyMC step methods. They assign themselves to the variables of the library's models."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence
+from pymc.util import get_random_generator, get_value_vars_from_user_vars
+from pytensor.graph.traversal import ancestors
+
+from ..core.notices import some
+from .laws.law import GibbsLaw, Hyperpriors
+from .plan import LIKELIHOOD
+from .streams import new_stream
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Left in a variable's tag, to say which step method updates it, and with what."""
+
+    step: str
+    law: GibbsLaw | None = None
+    hyperpriors: Hyperpriors | None = None
+
+    def mark(self, variables: Iterable[Any]) -> None:
+        for variable in variables:
+            variable.tag.bnpsurv_claim = self
+
+
+class _ClaimedStep(BlockedStep):  # type: ignore[misc]
+    name: str
+
+    def __init__(self, vars: Any, model: Any = None, rng: Any = None, **_: Any) -> None:
+        model = pm.modelcontext(model)
+        self.vars = get_value_vars_from_user_vars(vars, model)
+        self.rng = get_random_generator(rng)
+        for value in self.vars:
+            if not self.competence(model.values_to_rvs[value], False):
+                raise ValueError(f"{type(self).__name__} cannot update {value.name!r}.")
+        self.claim = model.values_to_rvs[self.vars[0]].tag.bnpsurv_claim
+        self._prepare(model)
+
+    def _prepare(self, model: Any) -> None:
+        """Refuse a model in which the update would be wrong."""
+        names = self.claim.law.variables if self.claim.law else [v.name for v in self.vars]
+        free = {variable.name: variable for variable in model.free_RVs}
+        if fixed := [name for name in names if name not in free]:
+            raise ValueError(
+                f"{type(self).__name__} needs {some(fixed)} to be a free variable. To fix a "
+                "parameter, pass its value to the factory."
+            )
+        own = {free[name] for name in names}
+        foreign = [
+            term.name
+            for term in (*model.basic_RVs, *model.potentials)
+            if term not in own and term.name != LIKELIHOOD and own & set(ancestors([term]))
+        ]
+        if foreign:
+            raise ValueError(
+                f"{some(map(repr, foreign))} depends on {some(names)}, so their conditional law is "
+                f"no longer the one that {type(self).__name__} draws from. Remove that term, or "
+                "use bs.models.proportional_hazards, which works inside any model."
+            )
+
+    @classmethod
+    def competence(cls, var: Any, has_grad: bool = False) -> Any:
+        claim = getattr(var.tag, "bnpsurv_claim", None)
+        return Competence.IDEAL if claim and claim.step == cls.name else Competence.INCOMPATIBLE
+
+
+class PathSeedStep(_ClaimedStep):
+    """Independent draws of `path_seed`, for a model that has nothing else to sample."""
+
+    name = "path_seed"
+    default_tune_steps = 0
+
+    def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        return point | {v.name: np.array(self.rng.standard_normal()) for v in self.vars}, [{}]
+
+
+class _SweepStep(_ClaimedStep):
+    """Runs a law's sweep.
+
+    The sweep also moves a learned concentration or precision with the curve integrated out.
+    NUTS updates it too, but given the curve alone it would hardly move.
+    """
+
+    default_tune_steps = GibbsLaw.tune
+
+    def _prepare(self, model: Any) -> None:
+        super()._prepare(model)
+        self._value_names, self._maps = {}, {}
+        mode = pytensor.compile.Mode(linker="py", optimizer=None)
+        for name in self.claim.law.variables:
+            variable = model[name]
+            self._value_names[name] = model.rvs_to_values[variable].name
+            if (transform := model.rvs_to_transforms[variable]) is not None:
+                value = variable.type()
+                self._maps[name] = [
+                    pytensor.function([value], way(value, *variable.owner.inputs), mode=mode)
+                    for way in (transform.backward, transform.forward)
+                ]
+
+    def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        state = {name: point[value] for name, value in self._value_names.items()}
+        state |= {name: ways[0](state[name]) for name, ways in self._maps.items()}
+        state = self.claim.law.sweep(state, new_stream(self.rng), self.claim.hyperpriors)
+        state |= {name: ways[1](state[name]) for name, ways in self._maps.items()}
+        # The union keeps the order of the point's keys, which the trace relies on.
+        return point | {value: np.asarray(state[k]) for k, value in self._value_names.items()}, [{}]
+
+
+class PolyaTreeStep(_SweepStep):
+    """The conjugate update of a Pólya tree, where each observation is exact or fills a node."""
+
+    name = "polya_tree"
+
+
+class CensoredPolyaTreeStep(_SweepStep):
+    """The update of a Pólya tree under any censoring.
+
+    It draws a leaf for each censored observation and then updates conjugately. Metropolis moves
+    with those leaves integrated out keep heavy censoring from slowing the chain.
+    """
+
+    name = "censored_polya_tree"
+
+
+class StickBreakingStep(_SweepStep):
+    """Blocked Gibbs for stick-breaking, which also redraws the order of the sticks."""
+
+    name = "stick_breaking"
+
+
+class ExponentialGammaStep(_SweepStep):
+    """Independent draws of an exponential rate from its gamma posterior."""
+
+    name = "exponential_gamma"
+    default_tune_steps = 0
+
+
+STEP_METHODS.extend(
+    [PathSeedStep, PolyaTreeStep, CensoredPolyaTreeStep, StickBreakingStep, ExponentialGammaStep]
+)
