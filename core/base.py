@@ -79,15 +79,18 @@ class Family(Base):
     scale: Any
     shape: Any = 1.0
     learn: bool = False
+    prefix: str = "base"
 
     @property
     def learned(self) -> dict[str, tuple[float, float]]:
-        priors = {"base_scale": (float(np.log(self.scale)), 2.0)} if self.learn else {}
+        priors = {f"{self.prefix}_scale": (float(np.log(self.scale)), 2.0)} if self.learn else {}
         has_shape = self.learn and self.name != "exponential"
-        return priors | ({"base_shape": (float(np.log(self.shape)), 0.7)} if has_shape else {})
+        return priors | (
+            {f"{self.prefix}_shape": (float(np.log(self.shape)), 0.7)} if has_shape else {}
+        )
 
     def at(self, draws: Draws) -> "Family":
-        values = {name[5:]: np.reshape(draws[name], (-1, 1)) for name in self.learned}
+        values = {name[-5:]: np.reshape(draws[name], (-1, 1)) for name in self.learned}
         return replace(self, learn=False, **values) if values else self
 
     def cumulative_hazard(self, times: Array) -> Array:
@@ -194,6 +197,10 @@ class Minimum(Base):
     first: Base
     second: Base
 
+    @property
+    def learned(self) -> dict[str, tuple[float, float]]:
+        return self.first.learned | self.second.learned
+
     def at(self, draws: Draws) -> "Minimum":
         return Minimum(self.first.at(draws), self.second.at(draws))
 
@@ -204,6 +211,8 @@ class Minimum(Base):
         return np.logaddexp(self.first.log_hazard(times), self.second.log_hazard(times))
 
     def time_at(self, clock: Array) -> Array:
+        if all(getattr(part, "name", "") == "exponential" for part in (self.first, self.second)):
+            return clock / self.cumulative_hazard(np.ones(1))
         # At the answer the larger of the two cumulative hazards lies in [clock / 2, clock].
         low, high = (
             np.minimum(self.first.time_at(c), self.second.time_at(c)) for c in (clock / 2, clock)
@@ -215,7 +224,13 @@ class Minimum(Base):
         return high
 
     def to_record(self) -> dict[str, Any]:
-        raise NotImplementedError("The two parts are recorded separately.")
+        return {"first": self.first.to_record(), "second": self.second.to_record()}
+
+
+def log_mass(low: Array, high: Array) -> Array:
+    """The log of a base's probability between two values of its clock."""
+    with np.errstate(divide="ignore"):
+        return np.log(-np.expm1(low - high)) - low
 
 
 def base_from_record(record: dict[str, Any]) -> Base:
@@ -230,7 +245,7 @@ def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
     if isinstance(base, Base):
         return base
     if isinstance(base, str) and base.lower() in FAMILIES:
-        return Family(base.lower(), 1 / rate, learn=True)
+        return Family(base.lower(), 1 / rate, learn=True, prefix=argument)
     family = getattr(base, "dist", None)
     known = getattr(stats, getattr(family, "name", ""), None)
     if not isinstance(family, stats.rv_continuous) or type(family) is not type(known):
@@ -264,7 +279,7 @@ def fitted_weibull(outcome: Outcome) -> Family:
         left, right = (weibull.cumulative_hazard(end / unit) for end in (rest.time, rest.upper))
         with np.errstate(divide="ignore", invalid="ignore"):
             total = (weibull.log_hazard(exact) - weibull.cumulative_hazard(exact)).sum()
-            total += (np.log(-np.expm1(left - right)) - left).sum()
+            total += log_mass(left, right).sum()
         return float(np.nan_to_num(logs[0] ** 2 / 8 + logs[1] ** 2 - total, nan=np.inf))
 
     simplex = {"initial_simplex": [[0, 0], [0.5, 0], [0, 0.5]], "xatol": 1e-6, "fatol": np.inf}

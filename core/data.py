@@ -1,7 +1,7 @@
 """The one way in: a formula and a frame become checked `SurvivalData`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from .arrays import Array, group_rows
-from .columns import Column, Frame
+from .columns import Column, Frame, as_factor
 from .design import REGRESSION_MODELS, Design, Rows, Terms
 from .notices import DataWarning, rows_at, warn
 from .outcomes import Outcome, OutcomeCall
-from .syntax import Syntax
+from .syntax import Syntax, alias
 
+_MOST_GROUPS = 20
 _SUPPORTED_BY = {
     "intervals": (
         "interval-censored rows",
@@ -76,6 +77,18 @@ class SurvivalData:
         """Every distinct entry time, exit time and interval end, sorted."""
         outcome = self.outcome
         return np.unique(np.concatenate([outcome.entry.clip(0), outcome.time, outcome.last_seen]))
+
+    def grouped(self) -> "SurvivalData | None":
+        """The data with a stratum for each combination of covariates, if they are a few groups."""
+        factors = [as_factor(column) for column in self.columns.values()]
+        pairs = zip(self.columns.values(), factors, strict=True)
+        discrete = all(isinstance(c, pd.Categorical) or len(f.categories) <= 5 for c, f in pairs)
+        if not self.design.coefficients or not discrete or self.design.clusters:
+            return None
+        names = ", ".join(alias(self.syntax.columns.index(name)) for name in self.columns)
+        terms = Terms(replace(self.syntax, terms=f"strata({names})"), regression=False)
+        design = Design(terms, self.columns, self.positions)
+        return replace(self, design=design) if len(design.strata) <= _MOST_GROUPS else None
 
     @property
     def time_name(self) -> str:

@@ -1,7 +1,7 @@
 """Curves that fall by jumps, and their exact functionals."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,16 +77,30 @@ class StepCurves(Curves):
             result = result - self.weights[:, :, label, None] * totals[:, label][:, index]
         return result
 
+    def _walk(self, start: Any, times: Array, want: int) -> Array:
+        starts, times = np.array(start, float, ndmin=1), np.array(times, float, ndmin=2)
+        return _walk(self.jumps, self.weights, self.causes, starts, times, want)
+
     def cumulative_hazard(self, times: Array) -> Array:
         distinct, index = np.unique(times, return_inverse=True)
-        return _walk(self.jumps, self.weights, self.causes, -1.0, distinct, 0)[..., index, 0]
+        return self._walk(-1.0, distinct, 0)[..., index, 0]
 
     def area(self, start: float, ends: Array) -> Array:
-        return _walk(self.jumps, self.weights, self.causes, start, ends, 1)[..., 0]
+        return self._walk(start, ends, 1)[..., 0]
 
     def incidence(self, start: float, times: Array) -> Array:
+        """P(an event of each cause by t | X > start), with a last axis over the causes."""
         distinct, index = np.unique(times, return_inverse=True)
-        return _walk(self.jumps, self.weights, self.causes, start, distinct, 2)[:, :, index]
+        return self._walk(start, distinct, 2)[:, :, index]
+
+    def incidence_between(self, starts: Array, ends: Array) -> Array:
+        """The same with a start and an end for each curve, as (draw, curve, cause)."""
+        return self._walk(starts, ends[:, None], 2)[:, :, 0]
+
+    def of_label(self, label: int) -> "StepCurves":
+        """The curves that the jumps of one label make alone."""
+        weights = self.weights * (np.arange(self.weights.shape[2]) == label)
+        return StepCurves(self.jumps, weights, self.causes, self.known_until)
 
     def crossing(self, levels: Array) -> Array:
         shape = (*self.weights.shape[:2], levels.shape[2])
@@ -113,21 +127,30 @@ def _totals(jumps: Jumps, labels: int, times: Array) -> Array:
 
 @kernel
 def _walk(
-    jumps: Jumps, weights: Array, causes: int, start: float, times: Array, want: int
+    jumps: Jumps, weights: Array, causes: int, starts: Array, all_times: Array, want: int
 ) -> Array:
-    """Follow each curve from `start` through the sorted times.
+    """Follow each curve from its start through sorted times. Curves may share either.
 
     `want` is 0 for the cumulative hazard, 1 for the area, and 2 for the incidence by cause.
     """
-    result = np.empty((weights.shape[0], weights.shape[1], len(times), causes if want == 2 else 1))
+    columns = causes if want == 2 else 1
+    result = np.empty((len(weights), weights.shape[1], all_times.shape[1], columns))
     totals = np.empty(result.shape[3])
     for draw in range(weights.shape[0]):
-        first, last = jumps.offsets[draw], jumps.offsets[draw + 1]
-        while first < last and jumps.time[first] <= start:
-            first += 1
-        time, size, label = jumps.time[first:last], jumps.size[first:last], jumps.label[first:last]
-        fall = np.empty(len(time))
+        falls = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
         for curve in range(weights.shape[1]):
+            start, times = starts[curve % len(starts)], all_times[curve % len(all_times)]
+            first, last = jumps.offsets[draw], jumps.offsets[draw + 1]
+            while first < last and jumps.time[first] <= start:
+                first += 1
+            while first < last and jumps.time[last - 1] > times[-1]:
+                last -= 1
+            time, size, label = (
+                jumps.time[first:last],
+                jumps.size[first:last],
+                jumps.label[first:last],
+            )
+            fall = falls[: len(time)]
             for i in range(len(time)):
                 fall[i] = size[i] * weights[draw, curve, label[i]]
             for i in range(len(time)):

@@ -1,5 +1,7 @@
 """One factory for each prior. Each takes a formula and a frame, and returns a `pm.Model`."""
 
+from .densities import exponential_gamma, polya_tree
+from .dirichlet import dirichlet_process, observable_dirichlet, stick_breaking
 from .hazard import (
     beta_process,
     compound_poisson,
@@ -11,7 +13,12 @@ from .hazard import (
 __all__ = [
     "beta_process",
     "compound_poisson",
+    "dirichlet_process",
+    "exponential_gamma",
     "gamma_process",
     "neutral_to_the_right",
+    "observable_dirichlet",
+    "polya_tree",
     "proportional_hazards",
+    "stick_breaking",
 ]

@@ -12,7 +12,7 @@ from ..core.arrays import Array, Draws
 from ..core.base import Base
 from ..core.processes import LEARNED, positive
 from ..samplers import record
-from ..samplers.callback import LogDensity, call
+from ..samplers.callback import LogDensity, call, call_handle, handle_of
 from ..samplers.laws.law import GibbsLaw
 from ..samplers.plan import LIKELIHOOD, LogNormalPrior, Plan, UserPrior
 from ..samplers.steps import Claim
@@ -50,11 +50,17 @@ def add_hyperparameters(plan: Plan) -> dict[str, Any]:
     return {name: model.register_rv(prior.dist(), name) for name, prior in plan.hyperpriors.items()}
 
 
-def add_path_seed(alone: bool) -> None:
-    """Each draw's path is regenerated from this number. Beside other variables, NUTS moves it."""
-    seed = pm.Normal("path_seed")
-    if alone:
+def add_marginal(plan: Plan, predictors: dict[str, Any] | None = None) -> None:
+    """The variables and the likelihood of a law whose curve is integrated out."""
+    law, inputs = plan.law, (predictors or {}) | add_hyperparameters(plan)
+    # Each draw's path is regenerated from this number. Beside other variables, NUTS moves it.
+    seed, model = pm.Normal("path_seed"), pm.modelcontext(None)
+    if not inputs:
         Claim("path_seed").mark([seed])
+        return
+    dims = {name: model.named_vars_to_dims[name] for name in predictors or ()}
+    shapes = {name: (len(law.coords[dim]),) for name, (dim,) in dims.items()}
+    add_likelihood(LogDensity(law.log_likelihood, law.gradient, law.learned), inputs, shapes)
 
 
 def add_likelihood(density: LogDensity, inputs: dict[str, Any], shapes: dict[str, Any]) -> None:
@@ -86,11 +92,14 @@ class _Latent:
         states = [{k: v[i] for k, v in draws.items()} for i in range(len(draws[self.name]))]
         return np.array([self.law.log_prior(self.name, state) for state in states])
 
-    def dist(self, *parents_and_size: Any) -> Any:
-        inputs = dict(zip(self.parents, parents_and_size, strict=False), seed=pm.Normal.dist())
-        return call(self._draw, inputs, {}).reshape(self.shapes[self.name])
+    def handle(self) -> Any:
+        return handle_of(self._draw, dict.fromkeys((*self.parents, "seed"), ()))
 
-    def logp(self, value: Any, *parents: Any) -> Any:
+    def dist(self, handle: Any, *parents_and_size: Any) -> Any:
+        flat = call_handle(handle, *parents_and_size[:-1], pm.Normal.dist())
+        return flat.reshape(self.shapes[self.name])
+
+    def logp(self, value: Any, handle: Any, *parents: Any) -> Any:
         inputs = {self.name: value, **dict(zip(self.parents, parents, strict=True))}
         numeric = [name for name in self.parents if not name.startswith("base_")]
         return call(LogDensity(self._log_prior, numeric=numeric), inputs, self.shapes)[0]
@@ -116,11 +125,12 @@ def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
             core = f"({','.join(f'd{axis}' for axis in range(len(dims)))})"
             variables[name] = pm.CustomDist(
                 name,
+                latent.handle(),
                 *parents.values(),
                 dist=latent.dist,
                 logp=latent.logp,
                 support_point=partial(_constant, start[name]),
-                signature=f"{','.join('()' for _ in parents)}->{core}",
+                signature=f"(){',()' * len(parents)}->{core}",
                 class_name="".join(map(str.title, name.split("_"))),
                 dims=tuple(dims),
             )

@@ -80,8 +80,8 @@ def refuse_coarse_rounding(data: SurvivalData, model: str) -> None:
     by_curve = table.groupby("curve", sort=False)
     before, se_before = by_curve["survival"].shift(fill_value=1.0), by_curve["se"].shift()
     error = (before - table["survival"]) / 2 / np.fmax(table["se"], se_before)
-    # Without an error on either side, everybody died at one time.
-    error = error.fillna(np.sqrt(table["events"]) / 2)
+    # Greenwood's error fails where few are at risk, but a step of d events is uncertain by 1 / √d.
+    error = np.fmin(error, np.sqrt(table["events"]) / 2)
     if error.max() > _COARSEST_ROUNDING:
         worst = table.loc[error.idxmax()]
         raise ValueError(

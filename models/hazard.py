@@ -12,11 +12,10 @@ from ..core.curves import Reach
 from ..core.custom_process import CustomProcess
 from ..core.data import SurvivalData, read
 from ..core.processes import BetaProcess, CompoundPoisson, GammaProcess, LevyProcess, Piecewise
-from ..samplers.callback import LogDensity
 from ..samplers.laws.hazard import HazardLaw
 from ..samplers.plan import Plan, UserPrior
 from . import cautions
-from .assembly import Learned, add_hyperparameters, add_likelihood, add_path_seed, add_record
+from .assembly import Learned, add_marginal, add_record
 from .coefficients import add_coefficients, coefficient_prior, reference_row
 
 _DESIGNS = {"regression", "entry", "causes", "offset", "frailty"}
@@ -173,7 +172,7 @@ def proportional_hazards(
     model.add_coord("row", found.positions)
     kept = pt.specify_shape(predictor, rows)[found.positions]
     add_record(plan)
-    _add_hazard(plan, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
+    add_marginal(plan, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
 
 
 def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = False) -> Plan:
@@ -199,18 +198,6 @@ def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = Fal
     return Plan(law, dict(learned))
 
 
-def _add_hazard(plan: Plan, inputs: dict[str, Any]) -> None:
-    law = plan.law
-    assert isinstance(law, HazardLaw)
-    inputs = inputs | add_hyperparameters(plan)
-    add_path_seed(alone=not inputs)
-    if inputs:
-        shapes = {"beta": len(law.coefficients), "frailty": len(law.data.design.clusters)}
-        shapes["predictor"] = len(law.data)
-        density = LogDensity(law.log_likelihood, law.gradient, law.learned)
-        add_likelihood(density, inputs, {name: (size,) for name, size in shapes.items()})
-
-
 def hazard_model(
     data: SurvivalData,
     process: Any,
@@ -233,7 +220,7 @@ def hazard_model(
             sd = model.register_rv(prior.dist(), "frailty_sd")
             effects = sd * pm.Normal("frailty_z", dims="cluster")
             inputs["frailty"] = pm.Deterministic("frailty", effects, dims="cluster")
-        _add_hazard(plan, inputs)
+        add_marginal(plan, inputs)
         add_record(plan, notes)
     plan.attach(model)
     return model

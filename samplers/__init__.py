@@ -1,1 +1,19 @@
 """Draw kernels, the laws built from them, and their PyMC step methods."""
+
+from .steps import (
+    CensoredPolyaTreeStep,
+    ExponentialGammaStep,
+    PathSeedStep,
+    PolyaTreeStep,
+    StickBreakingStep,
+)
+from .sticks import sticks_needed
+
+__all__ = [
+    "CensoredPolyaTreeStep",
+    "ExponentialGammaStep",
+    "PathSeedStep",
+    "PolyaTreeStep",
+    "StickBreakingStep",
+    "sticks_needed",
+]

@@ -4,6 +4,7 @@ The function to call is looked up by a handle at run time. PyTensor's disk cache
 only this small stub: it serves every model, and cannot go stale when a kernel changes.
 """
 
+import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,20 +21,33 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 
 from ..core.arrays import Array, Draws
 
-_OPS: WeakValueDictionary[int, "Callback"] = WeakValueDictionary()
+_CALLEES: WeakValueDictionary[int, "_Callee"] = WeakValueDictionary()
 
 
-@dataclass(frozen=True)
-class _Unpacking:
+class _Callee:
+    """A function of a state, called on a flat vector. It registers itself again when unpickled."""
+
     function: Callable[[Draws], Any]
     shapes: dict[str, tuple[int, ...]]
+    number: int
+
+    def __init__(self, function: Callable[[Draws], Any], shapes: Mapping[str, Any]) -> None:
+        self.__setstate__({"function": function, "shapes": shapes, "number": secrets.randbits(62)})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"function": self.function, "shapes": self.shapes, "number": self.number}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        first = _CALLEES.setdefault(self.number, self)
+        # A copy in the same process keeps the first one alive, as the number points to that.
+        self._first = None if first is self else first
 
     def __call__(self, flat: Array) -> Array:
         state, start = {}, 0
         for name, shape in self.shapes.items():
-            size = int(np.prod(shape)) if shape else 1
-            state[name] = flat[start : start + size].reshape(shape)
-            start += size
+            state[name] = flat[start : start + math.prod(shape)].reshape(shape)
+            start += math.prod(shape)
         with np.errstate(all="ignore"):  # samplers try wild values, and reject what comes of them
             return np.array(self.function(state), dtype=float).ravel()
 
@@ -42,17 +56,6 @@ class Callback(Op):  # type: ignore[misc]
     """A vector from a vector. For a log density the result is the value and then the gradient."""
 
     __props__ = ()
-
-    def __init__(self, function: Callable[[Array], Array]) -> None:
-        self.__setstate__({"function": function, "handle": secrets.randbits(62)})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        # A copy in the same process keeps the first one alive, as the handle points to that.
-        self._first = _OPS.setdefault(state["handle"], self)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"function": self.function, "handle": self.handle}
 
     def make_node(self, handle: Any, flat: Any) -> Any:
         return Apply(self, [handle, flat], [pt.dvector()])
@@ -68,7 +71,7 @@ class Callback(Op):  # type: ignore[misc]
 
 
 def run(handle: int, flat: Array) -> Array:
-    return _OPS[handle].function(flat.copy())
+    return _CALLEES[handle](flat.copy())
 
 
 @register_funcify_default_op_cache_key(Callback)  # type: ignore[untyped-decorator]
@@ -82,13 +85,25 @@ def _compiled_callback(op: Callback, **_: Any) -> Any:
     return numba_njit(callback)
 
 
+def handle_of(function: Callable[[Draws], Any], shapes: Mapping[str, tuple[int, ...]]) -> Any:
+    """A variable that stands for a function of a state with these shapes, and keeps it alive."""
+    callee = _Callee(function, shapes)
+    handle = pytensor.shared(np.array(callee.number))
+    handle.tag.callee = callee
+    return handle
+
+
+def call_handle(handle: Any, *inputs: Any) -> Any:
+    flat = pt.concatenate([value.ravel().astype("float64") for value in inputs])
+    return Callback()(handle, flat)
+
+
 def call(
     function: Callable[[Draws], Any], inputs: Mapping[str, Any], shapes: Mapping[str, Any]
 ) -> Any:
-    """The flattened result of `function` on a state made of the named tensors."""
-    op = Callback(_Unpacking(function, {name: tuple(shapes.get(name, ())) for name in inputs}))
-    flat = pt.concatenate([value.ravel().astype("float64") for value in inputs.values()])
-    return op(pytensor.shared(np.array(op.handle)), flat)
+    """The flattened result of `function` on a state of the named tensors; others are scalars."""
+    handle = handle_of(function, {name: shapes.get(name, ()) for name in inputs})
+    return call_handle(handle, *inputs.values())
 
 
 @dataclass(frozen=True)

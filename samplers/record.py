@@ -21,8 +21,13 @@ from ..core.outcomes import NO_ENTRY, Outcome
 from ..core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
 from ..core.risk_sets import RiskSets
 from ..core.syntax import Syntax
+from .laws.exponential import ExponentialLaw
 from .laws.hazard import HazardLaw
 from .laws.law import Law
+from .laws.mixture import MixtureLaw
+from .laws.observable import ObservableLaw
+from .laws.sticks import AtomLaw
+from .laws.tree import TreeLaw
 from .paths import draw_path
 from .streams import path_keys
 
@@ -31,7 +36,10 @@ PATH_ALGORITHM = 1
 RECORD, OUTCOME, COLUMNS = "bnpsurv_record", "bnpsurv_outcome", "bnpsurv_columns"
 OUTCOME_FIELDS = ("entry", "time", "upper", "status", "subject", "position")
 
-_LAWS: dict[str, type[Law]] = {law.name: law for law in (HazardLaw,)}
+_LAWS: dict[str, type[Law]] = {
+    law.name: law
+    for law in (HazardLaw, ObservableLaw, TreeLaw, AtomLaw, MixtureLaw, ExponentialLaw)
+}
 
 
 def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:

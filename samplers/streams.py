@@ -70,6 +70,14 @@ def uniform(stream: Array) -> float:
     return uniform_at(key, 0)
 
 
+@kernel
+def take_uniforms(stream: Array, count: int) -> Array:
+    result = np.empty(count)
+    for i in range(count):
+        result[i] = uniform(stream)
+    return result
+
+
 @inlined
 def exponential(stream: Array) -> float:
     return -special.log(uniform(stream))

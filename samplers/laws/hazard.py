@@ -163,7 +163,6 @@ class HazardLaw(Law):
         return np.sum(parts, axis=0)
 
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
-        """The log likelihood of one draw, and its gradient in the variables that make up η."""
         total, by_beta, by_row = 0.0, [], np.zeros(len(self.data))
         for cause, likelihood in enumerate(self._likelihoods):
             eta, cells = self.fitted_predictor(draws, cause), self._cells(draws, cause)

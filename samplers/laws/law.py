@@ -20,7 +20,7 @@ class Law(ABC):
 
     name: ClassVar[str]
     data: SurvivalData
-    has_density: ClassVar[bool] = False
+    has_density = False
 
     @abstractmethod
     def to_record(self) -> dict[str, Any]:
@@ -40,12 +40,21 @@ class Law(ABC):
         """The names of the draws that `curves` reads."""
 
     @property
+    def learned(self) -> list[str]:
+        """The positive parameters that have priors of their own."""
+        return []
+
+    @property
     def coords(self) -> dict[str, Any]:
         """The labels along each dimension of those draws, apart from chain and draw."""
         return {}
 
     @abstractmethod
     def log_likelihood(self, draws: Draws) -> Array: ...
+
+    def gradient(self, draws: Draws) -> tuple[float, Draws]:
+        """The log likelihood of one draw, and its gradient in whatever makes up a predictor."""
+        return float(self.log_likelihood(draws)[0]), {}
 
     @abstractmethod
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
@@ -54,6 +63,10 @@ class Law(ABC):
     @abstractmethod
     def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
         """About how many numbers one draw of a curve takes, to size batches and refuse excess."""
+
+    def work_per_row(self) -> int:
+        """How many more numbers each further curve takes."""
+        return 1
 
     def default_rows(self) -> tuple[Rows, list[str]]:
         """The curves to give when no new data is named, and their labels."""
@@ -68,7 +81,9 @@ class GibbsLaw(Law):
     A state maps names to the values of one draw.
     """
 
-    independent: ClassVar[bool] = False
+    step_name: str
+    """The name of the PyMC step method that runs `sweep`."""
+    independent = False
     tune: ClassVar[int] = 500
 
     @property
@@ -89,14 +104,8 @@ class GibbsLaw(Law):
     def coords(self) -> dict[str, Any]:
         return {dim: labels for dims in self.latents.values() for dim, labels in dims.items()}
 
-    @property
-    def learned(self) -> list[str]:
-        return []
-
-    @property
-    def step_name(self) -> str:
-        """The name of the PyMC step method that runs `sweep`."""
-        raise NotImplementedError
+    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
+        return 4 * sum(values[0, 0].size for values in draws.values() if values.ndim > 1)
 
     def derive(self, name: str, draws: Draws) -> Array:
         raise NotImplementedError

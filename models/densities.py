@@ -1,0 +1,80 @@
+"""Priors with a density: the Pólya tree, and the exponential model."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.base import choose_base, fitted_weibull
+from ..core.data import read
+from ..core.outcomes import snap
+from ..core.processes import positive
+from ..core.tree import Partition
+from ..samplers.laws.exponential import ExponentialLaw
+from ..samplers.laws.tree import TreeLaw
+from . import cautions
+from .assembly import Learned, gibbs_model
+
+DEFAULT_PRECISION = 0.1
+
+
+def polya_tree(
+    formula: str,
+    data: Any,
+    *,
+    precision: Any = None,
+    base: Any = None,
+    depth: int | None = None,
+    cuts: Any = None,
+    missing: str = "raise",
+) -> Any:
+    """A Pólya tree for each group, exact under any censoring. Inside a leaf it follows `base`.
+
+    Parameters
+    ----------
+    precision
+        α is precision · level². A number, or a `.dist()` to learn it. The default is 0.1.
+    base
+        The prior mean, at whose dyadic quantiles the tree splits: a frozen `scipy.stats`
+        distribution, or a family's name to learn it. The default is the best-fitting Weibull.
+    depth
+        The number of levels. The default is 3 + log₂(rows) / 2, rounded up, and at most 12.
+    cuts
+        Times z₁ < z₂ < … for a partition that splits off (0, z₁], then (z₁, z₂], and so on.
+        Right censoring at these times is conjugate. α is then precision (default 1) times the
+        base's mass.
+    """
+    found = read(formula, data, model="polya_tree", supports={"intervals"}, missing=missing)
+    cautions.refuse_coarse_rounding(found, "polya_tree")
+    if cuts is not None:
+        cuts = snap(Partition(depth, cuts).cuts, found.observed_times)
+    elif depth is None:
+        depth = min(3 + int(np.ceil(np.log2(max(map(len, found.members))) / 2)), 12)
+    if precision is None:
+        precision = DEFAULT_PRECISION if cuts is None else 1.0
+    outcome, learned = found.outcome, Learned()
+    precision = learned.number_or_prior("precision", precision)
+    base = fitted_weibull(outcome) if base is None else choose_base(base, outcome.crude_rate())
+    base.check(outcome, found.positions, has_jumps=False)
+    learned.add_base(base)
+    cautions.warn_without_events(found)
+    return gibbs_model(TreeLaw(found, Partition(depth, cuts), precision, base), learned)
+
+
+def exponential_gamma(
+    formula: str,
+    data: Any,
+    *,
+    shape: float = 0.5,
+    rate: float | None = None,
+    missing: str = "raise",
+) -> Any:
+    """Exponential lifetimes, with a Gamma(`shape`, `rate`) prior on each group's hazard `rate`.
+
+    By default the prior is centred on the data's events per unit of time at risk.
+    """
+    found = read(formula, data, model="exponential_gamma", supports={"entry"}, missing=missing)
+    cautions.refuse_coarse_rounding(found, "exponential_gamma")
+    shape = positive("shape", shape)
+    rate = shape / found.outcome.crude_rate() if rate is None else positive("rate", rate)
+    cautions.warn_without_events(found)
+    return gibbs_model(ExponentialLaw(found, shape, rate), Learned())

@@ -1,0 +1,230 @@
+"""Dirichlet processes: exact, by stick-breaking, and on the observables."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from scipy.special import gammaln
+
+from ..core.base import Family, Minimum, choose_base, fitted_weibull
+from ..core.data import SurvivalData, read
+from ..core.interval_cells import IntervalCells
+from ..core.mixture_curves import KERNELS
+from ..core.notices import PriorWarning, rows_at, warn
+from ..core.processes import LEARNED, BetaStacyProcess
+from ..samplers.laws.mixture import MixtureLaw
+from ..samplers.laws.observable import ObservableLaw
+from ..samplers.laws.sticks import AtomLaw
+from ..samplers.plan import Plan
+from ..samplers.sticks import sticks_needed
+from . import cautions
+from .assembly import Learned, add_marginal, add_record, gibbs_model
+from .hazard import hazard_model
+
+MOST_STICKS = 30_000
+_TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
+
+
+def dirichlet_process(
+    formula: str, data: Any, *, concentration: Any = None, base: Any = None, missing: str = "raise"
+) -> Any:
+    """A Dirichlet process on the lifetime's distribution, for each group.
+
+    Under right censoring and delayed entry the draws are exact and independent. With intervals
+    they come from a Gibbs sampler, and are stored as sticks: so many that the chance of any
+    observation lying beyond them is under 1e-6.
+
+    Parameters
+    ----------
+    formula
+        Such as "Surv(time, event) ~ arm" or "Interval(left, right) ~ 1".
+    concentration
+        The weight of the base in subjects: a number, or a `.dist()` to learn it. The default is 1.
+        With intervals a small value is not neutral, and the default grows with the sample.
+    base
+        The prior mean: a frozen `scipy.stats` distribution, or a family's name to learn it. The
+        default is exponential with the data's rate; with intervals, the best-fitting Weibull.
+    """
+    found = read(
+        formula, data, model="dirichlet_process", supports={"entry", "intervals"}, missing=missing
+    )
+    if not found.outcome.has_intervals:
+        if isinstance(concentration, tuple) or hasattr(concentration, "breaks"):
+            raise ValueError("For a concentration that changes with time, use BetaStacyProcess.")
+        return hazard_model(
+            found, BetaStacyProcess(1.0 if concentration is None else concentration, base)
+        )
+    return _atoms(found, concentration, base, None)
+
+
+def stick_breaking(
+    formula: str,
+    data: Any,
+    *,
+    concentration: Any = None,
+    base: Any = None,
+    truncation: int | None = None,
+    kernel: str | None = None,
+    missing: str = "raise",
+) -> Any:
+    """Sethuraman's construction, truncated, with `weight` and `atom` in the posterior.
+
+    Parameters
+    ----------
+    kernel
+        None for the Dirichlet process itself, one for each group. "lognormal" or "weibull" gives
+        a smooth mixture, in which each component has its own coefficients for the formula's
+        terms (the ANOVA dependent Dirichlet process), so curves can cross. `strata(g)` gives
+        separate mixtures.
+    concentration, base
+        As in `dirichlet_process`. With a kernel, `base` is the law of the components' scales,
+        and must be exponential, Weibull or lognormal.
+    truncation
+        The number of sticks. The default comes from `bs.samplers.sticks_needed`. One that is too
+        small is refused, or reported by the posterior mass that is left for the last stick.
+    """
+    if kernel is not None and kernel not in KERNELS:
+        raise ValueError(f"kernel must be None or one of {KERNELS}, not {kernel!r}.")
+    if truncation is not None and (not isinstance(truncation, int | np.integer) or truncation < 2):
+        raise ValueError(f"truncation must be a whole number of at least 2, not {truncation!r}.")
+    supports = {"intervals", "regression"} if kernel else {"intervals"}
+    found = read(formula, data, model="stick_breaking", supports=supports, missing=missing)
+    if kernel is None:
+        return _atoms(found, concentration, base, truncation)
+    return _mixture(found, concentration, base, truncation, kernel)
+
+
+def _atoms(data: SurvivalData, concentration: Any, base: Any, truncation: int | None) -> Any:
+    outcome, learned = data.outcome, Learned()
+    rows = max(map(len, data.members))
+    if concentration is None:
+        concentration = interval_concentration(rows) if outcome.has_intervals else 1.0
+    concentration = learned.number_or_prior("concentration", concentration)
+    fits_shape = base is None and outcome.has_intervals
+    base = fitted_weibull(outcome) if fits_shape else choose_base(base, outcome.crude_rate())
+    base.check(outcome, data.positions, has_jumps=not fits_shape)
+    learned.add_base(base)
+    cells = [IntervalCells(outcome[members]) for members in data.members]
+    least = max(len(part.minimal_cells()) for part in cells)
+    likely = least
+    if outcome.has_intervals:
+        # Intervals can favour more atoms than they force, though hardly more than the NPMLE has.
+        innermost = max(len(part.innermost()[0]) for part in cells)
+        likely = min(innermost, 2 * least + int(3 * rows ** (1 / 3)))
+        _explain_small_concentration(concentration)
+    largest = _largest_concentration(concentration, learned, likely, rows)
+    if truncation and truncation < (
+        needed := sticks_needed(least, rows, largest, _LOOSEST_TOLERANCE)
+    ):
+        raise ValueError(
+            f"truncation={truncation} is too small. The data pin down {least} atoms, and with "
+            f"room for the rest that takes at least {needed} sticks. Leave truncation unset."
+        )
+    sticks = _within_limit(truncation or sticks_needed(likely, rows, largest, _TOLERANCE))
+    cautions.warn_without_events(data)
+    return gibbs_model(AtomLaw(data, concentration, base, sticks), learned)
+
+
+def interval_concentration(rows: int) -> float:
+    """The default under interval censoring, chosen by the coverage in `docs/calibration.md`."""
+    return float(np.ceil(2 * rows ** (1 / 3)))
+
+
+def _explain_small_concentration(concentration: Any) -> None:
+    if concentration != LEARNED and concentration < 1:
+        warn(
+            f"With interval-censored data a concentration of {concentration:g} is not neutral. As it "
+            "falls, the posterior crowds the observations onto the fewest possible times, and does "
+            "not approach Turnbull's estimate (Ghosh, Ramamoorthi and Srikanth, Proposition 2). "
+            "Credible intervals then cover too rarely. Leave concentration unset.",
+            PriorWarning,
+        )
+
+
+def _largest_concentration(concentration: Any, learned: Learned, clusters: int, rows: int) -> float:
+    """The 99.9% point of a learned concentration, given this many clusters."""
+    if concentration != LEARNED:
+        return float(concentration)
+    logs = np.linspace(-20, 14, 3401)
+    values = np.exp(logs)
+    density = (
+        learned["concentration"](logs) + clusters * logs + gammaln(values) - gammaln(values + rows)
+    )
+    totals = np.cumsum(np.exp(density - density.max()))
+    return float(values[np.searchsorted(totals, 0.999 * totals[-1])])
+
+
+def _within_limit(sticks: int) -> int:
+    if sticks > MOST_STICKS:
+        raise ValueError(
+            f"This takes {sticks:,} sticks; the limit is {MOST_STICKS:,}. Lower the concentration, "
+            "use a kernel or polya_tree, or use dirichlet_process if the data are right-censored."
+        )
+    return int(sticks)
+
+
+def _mixture(
+    data: SurvivalData, concentration: Any, base: Any, truncation: int | None, kernel: str
+) -> Any:
+    outcome, learned = data.outcome, Learned()
+    if (at_zero := outcome.exact & (outcome.time == 0)).any():
+        raise ValueError(
+            f"There is an event at time 0 in {rows_at(at_zero, data.positions)}, which a {kernel} "
+            "kernel cannot give. Write it as an Interval from 0, or use a prior with jumps."
+        )
+    cautions.refuse_coarse_rounding(data, "stick_breaking with a kernel")
+    concentration = learned.number_or_prior(
+        "concentration", 2.0 if concentration is None else concentration
+    )
+    weibull = fitted_weibull(outcome)
+    spread = float(np.pi / np.sqrt(6) / weibull.shape)  # the sd of log time
+    centre = Family("lognormal", weibull.scale * np.log(2) ** (1 / weibull.shape), 1.5 * spread)
+    base = centre if base is None else choose_base(base, 1 / centre.scale)
+    if not isinstance(base, Family):
+        raise ValueError(
+            "With a kernel, base must be exponential, Weibull or lognormal, with loc=0."
+        )
+    learned.add_base(base)
+    rows = max(map(len, data.members))
+    largest = _largest_concentration(concentration, learned, min(rows, 15), rows)
+    sticks = _within_limit(truncation or sticks_needed(0, rows, largest, _MIXTURE_TOLERANCE))
+    cautions.warn_without_events(data)
+    return gibbs_model(MixtureLaw(data, concentration, base, sticks, kernel, spread), learned)
+
+
+def observable_dirichlet(
+    formula: str,
+    data: Any,
+    *,
+    concentration: Any = 1.0,
+    base: Any = None,
+    censoring_base: Any = None,
+    missing: str = "raise",
+) -> Any:
+    """A Dirichlet process on what is observed, (Z, Δ), mapped back to the lifetime.
+
+    It gives `bs.survival` and `bs.censoring_survival`, and with `CompetingRisks` also
+    `bs.cumulative_incidence`. `concentration` and `base` are as in `dirichlet_process`;
+    `censoring_base` is the same for the censoring time.
+    """
+    found = read(formula, data, model="observable_dirichlet", supports={"causes"}, missing=missing)
+    outcome, learned = found.outcome, Learned()
+    censored = (outcome.status == 0).astype(int)
+    censoring = replace(outcome, status=censored, upper=np.where(censored, outcome.time, np.inf))
+    parts = []
+    for given, name, seen in (
+        (base, "base", outcome),
+        (censoring_base, "censoring_base", censoring),
+    ):
+        parts.append(choose_base(given, seen.crude_rate(), name))
+        parts[-1].check(seen, found.positions)
+        learned.add_base(parts[-1])
+    concentration = learned.number_or_prior("concentration", concentration)
+    plan = Plan(ObservableLaw(found, concentration, Minimum(*parts)), dict(learned))
+    cautions.warn_without_events(found)
+    with pm.Model(model=None) as model:
+        add_marginal(plan)
+        add_record(plan)
+    plan.attach(model)
+    return model

@@ -1,0 +1,13 @@
+"""The Lévy processes that `neutral_to_the_right` and `proportional_hazards` take."""
+
+from ..core.custom_process import CustomProcess
+from ..core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess, Piecewise
+
+__all__ = [
+    "BetaProcess",
+    "BetaStacyProcess",
+    "CompoundPoisson",
+    "CustomProcess",
+    "GammaProcess",
+    "Piecewise",
+]

@@ -1,0 +1,197 @@
+"""Stick-breaking with a kernel: a mixture in which each component has its own regression."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array, Draws
+from ...core.base import Family
+from ...core.curves import Reach
+from ...core.data import SurvivalData
+from ...core.design import Rows
+from ...core.mixture_curves import MixtureCurves
+from ...core.special import linear_predictor
+from ..mixture_sweep import (
+    SPREAD_SHAPE,
+    ComponentPrior,
+    MixtureData,
+    draw_component,
+    log_likelihood,
+    sweep_mixture,
+)
+from ..splits import move_parameters
+from ..sticks import log_weights
+from .law import Hyperpriors
+from .sticks import StickLaw
+
+
+class MixtureLaw(StickLaw):
+    """In component k, log X = log(atom_k) + atom_coef_k · (x − mean x) + atom_spread_k · noise.
+
+    The atoms come from `base`. `spread` is the scale of log time, which sets the other priors.
+    """
+
+    name = "stick-breaking mixture"
+    has_density = True
+    base: Family
+
+    def __init__(
+        self,
+        data: SurvivalData,
+        concentration: Any,
+        base: Family,
+        truncation: int,
+        kernel: str,
+        spread: float,
+    ) -> None:
+        super().__init__(data, concentration, base, truncation)
+        self.kernel, self.spread = kernel, spread
+        design, outcome = data.design, data.outcome
+        self._basis, self._inverse = design.whitening, np.linalg.inv(design.whitening)
+        covariates = (data.rows.design.T - design.mean) @ self._basis
+        with np.errstate(divide="ignore"):
+            left, right = np.log(outcome.time), np.log(outcome.upper)
+        self._parts = [
+            MixtureData(
+                kernel == "weibull", left[rows], right[rows], np.ascontiguousarray(covariates[rows])
+            )
+            for rows in data.members
+        ]
+        self._sweeps = int(np.clip(30_000 // len(data), 5, 15))
+
+    def to_record(self) -> dict[str, Any]:
+        return super().to_record() | {"kernel": self.kernel, "spread": self.spread}
+
+    def describe(self) -> dict[str, str]:
+        prior = self._prior({name: np.ones(()) for name in self.learned})
+        parts = {
+            "kernel": self.kernel,
+            "atom_spread²": f"InverseGamma({SPREAD_SHAPE:g}, {prior.spread_scale:.4g})",
+        }
+        if self.data.design.coefficients:
+            parts["atom_coef"] = f"N(0, {prior.coef_sd:.4g}² Cov(X)⁻¹)"
+        return super().describe() | parts
+
+    @property
+    def latents(self) -> dict[str, dict[str, Any]]:
+        names = self.data.design.coefficients
+        coefficients = {"atom_coef": self.by_stick | {"coef": names}} if names else {}
+        return super().latents | {"atom_spread": self.by_stick} | coefficients
+
+    def _prior(self, state: Draws) -> ComponentPrior:
+        base = self.base.at(state)
+        weibull, scale, shape = (
+            base.name != "lognormal",
+            np.ravel(base.scale)[0],
+            np.ravel(base.shape)[0],
+        )
+        width = float(1 / shape if weibull else shape)
+        return ComponentPrior(
+            weibull, float(np.log(scale)), width, 0.25 * self.spread**2, self.spread
+        )
+
+    def _components(self, state: Draws) -> Array:
+        """The form that the kernels work on, as (…, stick, parameter)."""
+        logs = np.log(np.stack([state["atom"], state["atom_spread"]], axis=-1))
+        if "atom_coef" not in state:
+            return logs
+        return np.concatenate([logs, state["atom_coef"] @ self._inverse.T], axis=-1)
+
+    def _variables(self, components: Array) -> Draws:
+        values = {"atom": np.exp(components[..., 0]), "atom_spread": np.exp(components[..., 1])}
+        return values | (
+            {"atom_coef": components[..., 2:] @ self._basis.T} if len(self._basis) else {}
+        )
+
+    def _fill(self, state: Draws, components: Array, chosen: Array, stream: Array) -> Array:
+        prior = self._prior(state)
+        for stratum, stick in np.argwhere(chosen):
+            draw_component(prior, components[stratum, stick], stream)
+        return components
+
+    def _from_prior(self, state: Draws, stream: Array) -> Array:
+        shape = (len(self._parts), self.truncation)
+        return self._fill(
+            state, np.empty((*shape, 2 + len(self._basis))), np.ones(shape, bool), stream
+        )
+
+    def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
+        if name in ("stick_logit", "atom"):
+            return super().draw_prior(name, state, stream)
+        return self._variables(self._from_prior(state, stream))[name]
+
+    def log_prior(self, name: str, state: Draws) -> float:
+        prior, value = self._prior(state), state[name]
+        if name == "atom_spread":
+            return float(
+                -((2 * SPREAD_SHAPE + 1) * np.log(value) + prior.spread_scale / value**2).sum()
+            )
+        if name == "atom_coef":
+            return float(-0.5 * ((value @ self._inverse.T / prior.coef_sd) ** 2).sum())
+        return super().log_prior(name, state)
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        pairs = zip(self.derive("weight", draws), self._components(draws), strict=True)
+        return np.array([sum(map(log_likelihood, self._parts, w, c)) for w, c in pairs])
+
+    def start(self, state: Draws, stream: Array) -> Draws:
+        components = self._from_prior(state, stream)
+        # One component wide enough for every row, so that no row starts with probability 0.
+        logs = np.log(
+            np.append(self.data.observed_times[self.data.observed_times > 0], self.base.scale)
+        )
+        components[:, 0] = 0.0
+        components[:, 0, :2] = np.median(logs), np.log(max(np.ptp(logs) / 4, self.spread))
+        counts = np.ones(components.shape[:2], np.int64) * (np.arange(self.truncation) < 5)
+        return (
+            state
+            | self._variables(components)
+            | {"stick_logit": self.draw_breaks(state, counts, stream)}
+        )
+
+    def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        components, prior = self._components(state), self._prior(state)
+        concentration = self.concentration_in(state)
+        counts = np.array(
+            [
+                sweep_mixture(
+                    part, prior, concentration, np.array(logits), own, self._sweeps, stream
+                )
+                for part, logits, own in zip(
+                    self._parts, state["stick_logit"], components, strict=True
+                )
+            ]
+        )
+        if self.base.learned:
+            atoms = np.exp(components[counts > 0, 0])
+
+            def evidence(points: Draws) -> Array:
+                base = self.base.at(points)
+                return (base.log_hazard(atoms) - base.cumulative_hazard(atoms)).sum(axis=1)
+
+            state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
+            self._fill(state, components, counts == 0, stream)
+        return self.finish(state | self._variables(components), counts, stream, hyperpriors)
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> MixtureCurves:
+        own = {name: draws[name][:, rows.stratum[0]] for name in self.latents}
+        shape = own["atom"].shape
+        coefficients = own.get("atom_coef", np.zeros((*shape, 0))).reshape(
+            shape[0] * shape[1], len(self._basis)
+        )
+        centred = np.array(rows.design - self.data.design.mean[:, None], order="C")
+        shifts = linear_predictor(coefficients.copy(), centred, np.zeros(len(rows)), 0, len(rows))
+        location = np.log(own["atom"])[:, None] + shifts.reshape(*shape, -1).swapaxes(1, 2)
+        return MixtureCurves(
+            self.kernel, log_weights(own["stick_logit"]), location, own["atom_spread"]
+        )
+
+    def work_per_row(self) -> int:
+        return self.truncation
+
+    def default_rows(self) -> tuple[Rows, list[str]]:
+        """One curve for each group, if the covariates are groups; there is no curve between them."""
+        groups = self.data.grouped()
+        if groups is None:
+            return super().default_rows()
+        return self.data.rows[[rows[0] for rows in groups.members]], groups.strata

@@ -1,0 +1,230 @@
+"""Truncated stick-breaking: what its two forms share, and the form without a kernel."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ...core.arrays import Array, Draws
+from ...core.base import Base, base_from_record, log_mass
+from ...core.curves import Curves, Reach
+from ...core.data import SurvivalData
+from ...core.design import Rows
+from ...core.interval_cells import IntervalCells
+from ...core.notices import SamplingWarning, warn
+from ...core.processes import LEARNED, parameter
+from ...core.step_curves import LARGEST_JUMP, Jumps, StepCurves
+from ..atom_sweep import AtomData, sweep_atoms
+from ..splits import draw_logits, log_evidence, logit_log_density, move_parameters
+from ..sticks import log_weights, size_biased_labels, stick_shapes
+from ..streams import take_uniforms
+from .law import GibbsLaw, Hyperpriors
+
+_MOST_LEFTOVER = 1e-3
+_SWEEPS, _MOVES = 6, 40
+
+
+class StickLaw(GibbsLaw):
+    """`stick_logit` holds the logits of the breaks, and `weight` the weights that they give."""
+
+    step_name = "stick_breaking"
+
+    def __init__(self, data: SurvivalData, concentration: Any, base: Base, truncation: int) -> None:
+        self.data, self.concentration, self.base, self.truncation = (
+            data,
+            concentration,
+            base,
+            truncation,
+        )
+
+    def to_record(self) -> dict[str, Any]:
+        record = {"concentration": self.concentration, "truncation": self.truncation}
+        return record | {"base": self.base.to_record()}
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
+        return cls(data, **record | {"base": base_from_record(record["base"])})
+
+    def describe(self) -> dict[str, str]:
+        concentration = (
+            self.concentration if self.concentration == LEARNED else f"{self.concentration:.4g}"
+        )
+        parts = {"prior": self.name, "concentration": concentration, "base": str(self.base)}
+        return parts | {"truncation": str(self.truncation)}
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return [*["concentration"] * (self.concentration == LEARNED), *self.base.learned]
+
+    @property
+    def by_stick(self) -> dict[str, Any]:
+        return {"stratum": self.data.strata, "stick": np.arange(self.truncation)}
+
+    @property
+    def latents(self) -> dict[str, dict[str, Any]]:
+        breaks = {"stratum": self.data.strata, "stick_break": np.arange(self.truncation - 1)}
+        return {"stick_logit": breaks, "atom": self.by_stick}
+
+    @property
+    def derived(self) -> dict[str, dict[str, Any]]:
+        return {"weight": self.by_stick}
+
+    def derive(self, name: str, draws: Draws) -> Array:
+        return np.exp(log_weights(draws["stick_logit"]))
+
+    def concentration_in(self, state: Draws) -> float:
+        return float(parameter(self.concentration, "concentration", state)[0, 0])
+
+    def draw_breaks(self, state: Draws, counts: Array, stream: Array) -> Array:
+        concentration = self.concentration_in(state)
+        return np.array([draw_logits(stick_shapes(row, concentration), stream) for row in counts])
+
+    def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
+        shape = (len(self.data.strata), self.truncation)
+        if name == "stick_logit":
+            return self.draw_breaks(state, np.zeros(shape, np.int64), stream)
+        clocks = -np.log(take_uniforms(stream, shape[0] * shape[1]))
+        return self.base.at(state).time_at(clocks).reshape(shape)
+
+    def log_prior(self, name: str, state: Draws) -> float:
+        if name == "stick_logit":
+            return logit_log_density(state[name], np.array([[1.0, self.concentration_in(state)]]))
+        base, atoms = self.base.at(state), state[name].ravel()
+        return float((base.log_hazard(atoms) - base.cumulative_hazard(atoms)).sum())
+
+    def finish(self, state: Draws, counts: Array, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        """Given the counts by stick: a learned concentration, sticks integrated out; the sticks."""
+        if self.concentration == LEARNED:
+            splits = np.concatenate([stick_shapes(row, 0.0) - [1.0, 0.0] for row in counts])
+            splits = splits[splits.sum(axis=1) > 0]
+
+            def evidence(points: Draws) -> Array:
+                shapes = np.stack(np.broadcast_arrays(1.0, points["concentration"]), axis=-1)
+                return log_evidence(shapes[:, None], splits)
+
+            state = move_parameters(["concentration"], state, evidence, hyperpriors, stream)
+        return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
+
+    def check_draws(self, draws: Draws) -> None:
+        leftover = np.exp(-np.logaddexp(0, draws["stick_logit"]).sum(axis=-1)).mean(axis=0).max()
+        if leftover > _MOST_LEFTOVER:
+            warn(
+                f"The truncation at {self.truncation} sticks is too small: the last holds "
+                f"{leftover:.2%} of the posterior's mass on average. Raise truncation, or leave it unset.",
+                SamplingWarning,
+            )
+
+
+class AtomLaw(StickLaw):
+    """The Dirichlet process itself: all of a stick's weight sits on its `atom`."""
+
+    name = "stick-breaking"
+
+    def __init__(self, data: SurvivalData, concentration: Any, base: Base, truncation: int) -> None:
+        super().__init__(data, concentration, base, truncation)
+        self._cells = [IntervalCells(data.outcome[rows]) for rows in data.members]
+        self._parts = [AtomData.of(cells) for cells in self._cells]
+        # Under right censoring one sweep forgets where it began.
+        self._effort = (_SWEEPS, _MOVES) if data.outcome.has_intervals else (1, 0)
+        self.independent = not data.outcome.has_intervals and not self.learned
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
+        atoms = draws["atom"][:, rows.stratum[0]]
+        order = np.argsort(atoms, axis=1)
+        masses = np.take_along_axis(log_weights(draws["stick_logit"][:, rows.stratum[0]]), order, 1)
+        tails = np.logaddexp.accumulate(masses[:, ::-1], axis=1)[:, ::-1]
+        sizes = np.minimum(-np.diff(tails, append=-np.inf), LARGEST_JUMP)
+        jumps = Jumps.from_matrix(np.take_along_axis(atoms, order, 1), sizes)
+        return _FiniteCurves(jumps, np.ones((len(atoms), len(rows), 1)))
+
+    def log_prior(self, name: str, state: Draws) -> float:
+        # An atom at time 0 is an observation, where a base's density may be 0 without being learned.
+        return super().log_prior(name, state | {"atom": np.maximum(state.get("atom", 1), 1e-300)})
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        weights, total = self.derive("weight", draws), np.zeros(len(draws["atom"]))
+        for stratum, cells in enumerate(self._cells):
+            for draw, atoms in enumerate(draws["atom"][:, stratum]):
+                mass = np.bincount(cells.cell_of(atoms), weights[draw, stratum], cells.size)
+                running = np.append(0.0, np.cumsum(mass))
+                total[draw] += cells.count @ np.log(running[cells.high + 1] - running[cells.low])
+        return total
+
+    def start(self, state: Draws, stream: Array) -> Draws:
+        clusters = []
+        for cells, part, clock in zip(self._cells, self._parts, self._clocks(state), strict=True):
+            atoms = cells.minimal_cells()
+            weights, concentration = np.ones(len(atoms)), min(self.concentration_in(state), 1e-9)
+            clusters.append(sweep_atoms(part, clock, concentration, atoms, weights, 1, 0, stream))
+        state, counts = self._label(state, clusters, stream)
+        return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
+
+    def _clocks(self, state: Draws) -> list[Array]:
+        base = self.base.at(state)
+        return [np.append(base.cumulative_hazard(cells.ends)[0], np.inf) for cells in self._cells]
+
+    def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        weights, concentration = self.derive("weight", state), self.concentration_in(state)
+        starts = zip(
+            self._cells, self._parts, self._clocks(state), state["atom"], weights, strict=True
+        )
+        clusters = [
+            sweep_atoms(
+                part, clock, concentration, cells.cell_of(atoms), own, *self._effort, stream
+            )
+            for cells, part, clock, atoms, own in starts
+        ]
+        if self.base.learned:
+            bounds = [c.bounds(place) for c, (place, _) in zip(self._cells, clusters, strict=True)]
+            left, right = np.concatenate(bounds, axis=1)
+
+            def evidence(points: Draws) -> Array:
+                base = self.base.at(points)
+                low, high = base.cumulative_hazard(left), base.cumulative_hazard(right)
+                return np.where(
+                    left == right, base.log_hazard(left) - low, log_mass(low, high)
+                ).sum(axis=1)
+
+            state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
+        state, counts = self._label(state, clusters, stream)
+        return self.finish(state, counts, stream, hyperpriors)
+
+    def _label(
+        self, state: Draws, clusters: list[tuple[Array, Array]], stream: Array
+    ) -> tuple[Draws, Array]:
+        """Put the clusters on sticks in size-biased order, and draw every atom."""
+        base, atoms = self.base.at(state), self.draw_prior("atom", state, stream)
+        counts = np.zeros(atoms.shape, np.int64)
+        for stratum, (place, size) in enumerate(clusters):
+            for _ in range(100):
+                labels = size_biased_labels(
+                    size, self.concentration_in(state), self.truncation, stream
+                )
+                if len(labels):
+                    break
+            else:
+                raise ValueError(
+                    f"The data need {len(size)} atoms, and {self.truncation} sticks leave no room "
+                    "for them. Use stick_breaking with a larger truncation."
+                )
+            left, right = self._cells[stratum].bounds(place)
+            low, high = base.cumulative_hazard(left), base.cumulative_hazard(right)
+            inside = base.time_at(
+                low - np.log1p(take_uniforms(stream, len(size)) * np.expm1(low - high))
+            )[0]
+            # Rounding must not put an atom on an end of its cell; a point cell has equal ends.
+            atoms[stratum, labels] = np.clip(
+                inside, np.nextafter(left, right), np.nextafter(right, left)
+            )
+            counts[stratum, labels] = size
+        return state | {"atom": atoms}, counts
+
+
+class _FiniteCurves(StepCurves):
+    def log_survival_given(self, start: float) -> Array:
+        if (self.jumps.time[self.jumps.offsets[1:] - 1] <= start).any():
+            raise ValueError(
+                f"In some draws every stick's atom is before {start:g}, so nobody survives to be "
+                "conditioned on. Condition on an earlier time."
+            )
+        return super().log_survival_given(start)

@@ -1,0 +1,178 @@
+"""A finite Pólya tree for each stratum, with a shared precision and base."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ...core.arrays import Array, Draws
+from ...core.base import Base, base_from_record, log_mass
+from ...core.curves import Reach
+from ...core.data import SurvivalData
+from ...core.design import Rows
+from ...core.outcomes import Outcome
+from ...core.processes import LEARNED, parameter
+from ...core.tree import Partition, TreeCurves
+from ..splits import draw_logits, log_evidence, log_shares, logit_log_density, move_parameters
+from ..streams import take_uniforms
+from ..tree_sweep import TreeData, counts_by_branch, sweep_tree
+from .law import GibbsLaw, Hyperpriors
+
+_SWEEPS, _MOVES = 6, 10
+
+
+class TreeLaw(GibbsLaw):
+    """`split_logit` is the logit of the share of each node's mass that goes to its left child."""
+
+    name = "Pólya tree"
+    has_density = True
+
+    def __init__(
+        self, data: SurvivalData, partition: Partition, precision: Any, base: Base
+    ) -> None:
+        self.data, self.partition, self.precision, self.base = data, partition, precision, base
+        self._outcomes = [data.outcome[rows] for rows in data.members]
+        self._fixed = [TreeData.of(outcome, partition, base) for outcome in self._outcomes]
+        conjugate = not base.learned and not any(len(part.low) for part in self._fixed)
+        self.independent = conjugate and not self.learned
+        self.step_name = "polya_tree" if conjugate else "censored_polya_tree"
+
+    def to_record(self) -> dict[str, Any]:
+        cuts = None if self.partition.cuts is None else self.partition.cuts.tolist()
+        record = {"depth": self.partition.depth, "cuts": cuts, "precision": self.precision}
+        return record | {"base": self.base.to_record()}
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
+        partition = Partition(record["depth"], record["cuts"])
+        return cls(data, partition, record["precision"], base_from_record(record["base"]))
+
+    def describe(self) -> dict[str, str]:
+        kind = f"dyadic, depth {self.partition.depth}" if self.partition.depth else "comb"
+        parts = {"prior": self.name, "partition": f"{kind}, {self.partition.leaves} leaves"}
+        return parts | {"precision": str(self.precision), "base": str(self.base)}
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return [*["precision"] * (self.precision == LEARNED), *self.base.learned]
+
+    @property
+    def latents(self) -> dict[str, dict[str, Any]]:
+        nodes = np.arange(self.partition.leaves - 1)
+        return {"split_logit": {"stratum": self.data.strata, "node": nodes}}
+
+    def _alpha(self, state: Draws) -> Array:
+        unit = self.partition.unit_alpha(self.base.at(state))
+        return parameter(self.precision, "precision", state) * unit
+
+    def _tree(self, draws: Draws, logits: Array, curves: int = 1) -> TreeCurves:
+        masses = self.partition.nodes.log_masses(*log_shares(logits))
+        return TreeCurves(self.partition, self.base.at(draws), masses, curves)
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> TreeCurves:
+        return self._tree(draws, draws["split_logit"][:, rows.stratum[0]], len(rows))
+
+    def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
+        alpha = self._alpha(state)
+        return np.array([draw_logits(alpha, stream) for _ in self._outcomes])
+
+    def log_prior(self, name: str, state: Draws) -> float:
+        return logit_log_density(state[name], self._alpha(state))
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        total = np.zeros(len(draws["split_logit"]))
+        for stratum, outcome in enumerate(self._outcomes):
+            tree, rest = (
+                self._tree(draws, draws["split_logit"][:, stratum]),
+                outcome[~outcome.exact],
+            )
+            # The base's density at 0 may be infinite. It is a constant, as it cannot be learned.
+            total += tree.log_density(np.maximum(outcome.time[outcome.exact], 1e-300)).sum(axis=1)
+            if len(rest):
+                left, right = (tree.log_survival(end)[:, 0] for end in (rest.time, rest.last_seen))
+                right = np.where(rest.status > 0, np.minimum(right, left - 1e-15), -np.inf)
+                total += log_mass(-left, -right).sum(axis=1)
+        return total
+
+    def start(self, state: Draws, stream: Array) -> Draws:
+        return state | {
+            "split_logit": self._given_times(state, [o.time for o in self._outcomes], stream, 1.0)
+        }
+
+    def _counts(self, times: Array, base: Base) -> Array:
+        leaves = np.bincount(
+            self.partition.leaf_of(times, base)[0], minlength=self.partition.leaves
+        )
+        return self.partition.nodes.counts_within(leaves)
+
+    def _given_times(
+        self, state: Draws, times: list[Array], stream: Array, extra: float = 0.0
+    ) -> Array:
+        alpha, base = self._alpha(state) + extra, self.base.at(state)
+        return np.array([draw_logits(alpha + self._counts(part, base), stream) for part in times])
+
+    def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        parts, nodes = self._fixed, self.partition.nodes
+        if self.base.learned:
+            state = self._move_base(state, stream, hyperpriors)
+            parts = [TreeData.of(o, self.partition, self.base.at(state)) for o in self._outcomes]
+        alpha = self._alpha(state)
+        counts = np.array(
+            [
+                sweep_tree(nodes, part, alpha, np.array(logits), _SWEEPS, _MOVES, stream)
+                if len(part.low)
+                else counts_by_branch(nodes, part.known)
+                for part, logits in zip(parts, state["split_logit"], strict=True)
+            ]
+        )
+        if self.precision == LEARNED:
+            occupied = counts.sum(axis=2) > 0
+            unit = np.broadcast_to(alpha / state["precision"], counts.shape)[occupied]
+
+            def evidence(points: Draws) -> Array:
+                return log_evidence(points["precision"][:, None, None] * unit, counts[occupied])
+
+            state = move_parameters(["precision"], state, evidence, hyperpriors, stream)
+            alpha = self._alpha(state)
+        return state | {
+            "split_logit": np.array([draw_logits(alpha + part, stream) for part in counts])
+        }
+
+    def _move_base(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        """Impute every time, and move the base's parameters with the tree integrated out."""
+        pairs = zip(self._outcomes, state["split_logit"], strict=True)
+        times = [_impute_times(o, self._tree(state, logits[None]), stream) for o, logits in pairs]
+
+        def evidence(points: Draws) -> Array:
+            base, total = self.base.at(points), np.zeros(len(points["base_scale"]))
+            each = [{name: values[i] for name, values in points.items()} for i in range(len(total))]
+            alpha = np.array(
+                [
+                    self._alpha(one)
+                    for one in (each if self.partition.cuts is not None else each[:1])
+                ]
+            )
+            leaves, edges = self.partition.leaves, self.partition.edges(base)
+            for part in times:
+                found = np.broadcast_to(self.partition.leaf_of(part, base), (len(total), len(part)))
+                by_leaf = np.array([np.bincount(row, minlength=leaves) for row in found])
+                total += (base.log_hazard(part) - base.cumulative_hazard(part)).sum(axis=1)
+                total -= (by_leaf * log_mass(edges[:, :-1], edges[:, 1:])).sum(axis=1)
+                total += log_evidence(
+                    alpha, np.array([self.partition.nodes.counts_within(row) for row in by_leaf])
+                )
+            return total
+
+        state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
+        return state | {"split_logit": self._given_times(state, times, stream)}
+
+
+def _impute_times(outcome: Outcome, tree: TreeCurves, stream: Array) -> Array:
+    times, rest = outcome.time.copy(), outcome[~outcome.exact]
+    if len(rest):
+        left, right = (tree.log_survival(end)[0, 0] for end in (rest.time, rest.last_seen))
+        fall = -np.expm1(np.where(rest.status > 0, right, -np.inf) - left)
+        shares = take_uniforms(stream, len(rest))
+        found = tree.crossing((left + np.log1p(-shares * fall))[None, None])[0, 0]
+        times[~outcome.exact] = np.clip(found, rest.time, rest.upper)
+    return times
