@@ -92,36 +92,63 @@ class CoxFit:
         return self.table._repr_html_()
 
 
-class _Likelihood:
+class CoxLikelihood:
+    """The likelihood and its derivatives. `design` and `offset` are in the risk sets' order."""
+
     def __init__(self, sets: RiskSets, design: Array, offset: Array, ties: str) -> None:
         self.sets, self.design, self.offset, self.ties = sets, design, offset, ties
         self.time = np.repeat(np.arange(len(sets.deaths)), sets.deaths)  # of each death
         self.dead_design = design[:, sets.dead]
 
     def __call__(self, coef: Array) -> _Terms:
+        rule = self._grouped if self.ties == "grouped" else self._partial
+        return rule(*self._moments(coef))
+
+    def _moments(self, coef: Array) -> tuple[Array, Array, Array, Array]:
+        """η, the weights, and the sums of w and w·x over the dying and over the surviving."""
         eta = np.clip(coef @ self.design + self.offset, -300, 300)
         weight = np.exp(eta)
         moments = np.empty((2, len(coef) + 1, len(self.sets.deaths)))
         for index, values in enumerate([1.0, *self.design]):
             moments[:, index] = self.sets.sums(weight * values)
-        rule = self._grouped if self.ties == "grouped" else self._partial
-        return rule(eta, weight, moments[0], moments[1])
+        return eta, weight, moments[0], moments[1]
+
+    def residuals_and_information(
+        self, coef: Array, emphases: list[Array]
+    ) -> tuple[Array, list[Array]]:
+        """Schoenfeld's residuals, and the information with the death times weighted each way."""
+        _, weight, dying, surviving = self._moments(coef)
+        share, step, mean = self._risk_set_means(dying, surviving)
+        matrices = [self._information(weight, share, step, mean, by_time) for by_time in emphases]
+        return self.dead_design - mean, matrices
+
+    def _risk_set_means(self, dying: Array, surviving: Array) -> tuple[Array, Array, Array]:
+        """For each death: the share of its ties still at risk, 1 / total weight, the mean x."""
+        deaths, time = self.sets.deaths, self.time
+        rank = np.arange(len(time)) - (np.cumsum(deaths) - deaths)[time]
+        share = 1 - rank / deaths[time] * (self.ties == "efron")
+        sums = surviving[:, time] + share * dying[:, time]
+        return share, 1 / sums[0], sums[1:] / sums[0]
+
+    def _information(
+        self, weight: Array, share: Array, step: Array, mean: Array, emphasis: Array
+    ) -> Array:
+        size, own = self._by_time(np.array([step, share * step])) * emphasis
+        exposure = self.sets.spread(size)
+        exposure[self.sets.dead] += own[self.time]
+        return (self.design * (weight * exposure)) @ self.design.T - (
+            mean * emphasis[self.time]
+        ) @ mean.T
 
     def _by_time(self, values: Array) -> Array:
         totals = [np.bincount(self.time, row, len(self.sets.deaths)) for row in values]
         return np.reshape(totals, (len(values), len(self.sets.deaths)))
 
     def _partial(self, eta: Array, weight: Array, dying: Array, surviving: Array) -> _Terms:
-        sets, time = self.sets, self.time
-        rank = np.arange(len(time)) - (np.cumsum(sets.deaths) - sets.deaths)[time]
-        share = 1 - rank / sets.deaths[time] * (self.ties == "efron")
-        sums = surviving[:, time] + share * dying[:, time]
-        step, mean = 1 / sums[0], sums[1:] / sums[0]
-        size, own, variance = self._by_time(np.array([step, share * step, step**2]))
-        exposure = sets.spread(size)
-        exposure[sets.dead] += own[time]
-        information = (self.design * (weight * exposure)) @ self.design.T - mean @ mean.T
-        value = float((eta[sets.dead] + np.log(step)).sum())
+        share, step, mean = self._risk_set_means(dying, surviving)
+        size, variance = self._by_time(np.array([step, step**2]))
+        information = self._information(weight, share, step, mean, np.ones(len(size)))
+        value = float((eta[self.sets.dead] + np.log(step)).sum())
         score = (self.dead_design - mean).sum(axis=1)
         return _Terms(value, score, information, size, variance, self._by_time(mean * step))
 
@@ -168,7 +195,7 @@ def fit_cox(
     design = np.take(rows.design, sets.order, axis=1)
     design -= centre[:, None]
     design /= spread[:, None]
-    likelihood = _Likelihood(sets, design, rows.offset[sets.order] - rows.offset.mean(), ties)
+    likelihood = CoxLikelihood(sets, design, rows.offset[sets.order] - rows.offset.mean(), ties)
     coef = np.zeros(len(names))
     terms, ridge = likelihood(coef), 1e-11 * np.eye(len(names))
     for _ in range(60):

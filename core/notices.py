@@ -2,7 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -21,8 +23,23 @@ class SamplingWarning(UserWarning):
     """The draws may not represent the posterior."""
 
 
+_SILENCED = ContextVar("silenced", default=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop the library's warnings in this thread. The `warnings` filters are shared by all threads."""
+    token = _SILENCED.set(True)
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn, pointing at the user's line however deep the call is."""
+    if _SILENCED.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("bnpsurv."):
         frame, level = frame.f_back, level + 1

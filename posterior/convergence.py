@@ -21,8 +21,8 @@ def convergence_problems(
         if draws < 8:
             return [f"{draws} draws a chain are too few to judge"]
         series = values.reshape(chains, draws, -1)
-        # A probability that is 0 or 1 in every draw is settled; any other constant is stuck.
-        series = series[..., (np.ptp(series, axis=(0, 1)) > 0) | (name != "survival")]
+        # A constant, such as an S(t) of 0, is settled. Coefficients that never move are stuck.
+        series = series[..., (np.ptp(series, axis=(0, 1)) > 0) | (name == "beta")]
         if not series.size:
             continue
         halves = series if chains > 1 else series[:, : draws // 2 * 2].reshape(2, draws // 2, -1)

@@ -64,7 +64,7 @@ class Query:
         return times
 
     def warn_past_follow_up(self, past: Array, subject: str) -> None:
-        if past.any() and not self.fit.is_prior:
+        if past.any() and self.selection.checked and not self.fit.is_prior:
             pairs = zip(self.selection.labels, self.follow_up, past, strict=True)
             ends = some(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
             warn(
@@ -154,6 +154,7 @@ def cumulative_incidence(
         raise ValueError("cumulative_incidence needs a fit of CompetingRisks(time, cause).")
 
     def compute(curves: Curves, times: Array) -> Array:
+        assert isinstance(curves, StepCurves)
         return curves.incidence(-1.0 if given is None else query.start, times)[..., : len(causes)]
 
     return _over_times(query, "cumulative_incidence", times, compute, cause=causes)

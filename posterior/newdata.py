@@ -1,7 +1,7 @@
 """Which curves a query is about: the forms that `newdata` takes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,10 +64,21 @@ class Selection:
     curve: Array | None = None
     start: Array | None = None
     predictor: Array | None = None
+    checked: bool = True
 
     @property
     def averages(self) -> bool:
         return self.curve is not None and self.start is None
+
+    def unchecked(self) -> "Selection":
+        """The same curves, for a caller that deals with the end of follow-up itself."""
+        return replace(self, checked=False)
+
+    def same_covariates(self, rows: Rows, curve: int) -> Array:
+        """Which of the given rows have exactly this curve."""
+        own = self.rows[[curve]]
+        same = (rows.stratum == own.stratum) & (rows.offset == own.offset)
+        return same & (rows.cluster == own.cluster) & (rows.design == own.design).all(axis=0)
 
     def follow_up(self, fit: Fit) -> Array:
         """The time up to which the data speak of each curve."""

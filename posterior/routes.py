@@ -8,7 +8,6 @@ from ..core.arrays import Array, Draws, batches
 from ..core.compiled import in_threads
 from ..samplers import independence
 from ..samplers.callback import LogDensity
-from ..samplers.laws.hazard import HazardLaw
 from ..samplers.laws.law import GibbsLaw
 from ..samplers.plan import Plan
 from ..samplers.streams import new_stream
@@ -47,8 +46,9 @@ class Target:
         self.basis, self.sd = (prior.basis, prior.sd) if prior else (np.zeros((0, 0)), np.zeros(0))
         centres = [prior.centre for prior in self.hyperpriors.values()]
         self.start = np.append(np.zeros(len(self.sd)), np.log(centres))
-        exact = self.law.gradient if isinstance(self.law, HazardLaw) else None
-        self._density = LogDensity(self.law.log_likelihood, exact, list(self.hyperpriors))
+        self._density = LogDensity(
+            self.law.log_likelihood, self.law.gradient, list(self.hyperpriors)
+        )
 
     def values(self, points: Array) -> Draws:
         size = len(self.sd)

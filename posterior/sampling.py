@@ -87,9 +87,7 @@ def sample(
         and not {"time", "curve"} & set(fit.group.dims)
     ):
         tree["posterior"] = tree["posterior"].to_dataset().assign(survival=survival)
-    problems = (
-        [] if route == "exact" else problems_of(fit, survival, [v.name for v in model.free_RVs])
-    )
+    problems = [] if route == "exact" else problems_of(fit, survival)
     if problems:
         warn(
             f"The chains have not converged: {'; '.join(problems)}. Do not report these results; "
@@ -162,7 +160,7 @@ def survival_on_a_grid(
 
 
 def problems_of(
-    fit: Fit, survival: xr.DataArray | None, free: list[str], largest_rhat: float = 1.01
+    fit: Fit, survival: xr.DataArray | None = None, largest_rhat: float = 1.01
 ) -> list[str]:
     """Convergence problems. Sticks swap places freely, so Gibbs laws are judged on their curves."""
     stats = fit.tree["sample_stats"] if "sample_stats" in fit.tree.children else {}
@@ -170,8 +168,9 @@ def problems_of(
         return convergence_problems(
             {"the sampler's weights": stats["log_weight"].values}, 0, largest_rhat
         )
-    hidden = {"path_seed", *(fit.law.latents if isinstance(fit.law, GibbsLaw) else ())}
-    names = [name for name in free if name not in hidden and name in fit.group]
+    own = [*fit.law.latents, *fit.law.derived] if isinstance(fit.law, GibbsLaw) else []
+    hidden = {"path_seed", "survival", "predictor", *own}
+    names = [str(name) for name in fit.group if name not in hidden]
     monitored = {name: fit.group[name].transpose("chain", "draw", ...).values for name in names}
     if isinstance(fit.law, GibbsLaw) and not fit.law.independent:
         monitored["survival"] = (survival_on_a_grid(fit) if survival is None else survival).values

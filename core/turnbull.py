@@ -1,0 +1,107 @@
+"""Turnbull's nonparametric maximum likelihood estimate for interval-censored data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import isotonic_regression
+
+from .arrays import Array, group_rows
+from .data import read
+from .estimators import StepEstimate
+from .interval_cells import IntervalCells
+from .notices import DataWarning, warn
+from .outcomes import Outcome
+
+_TOLERANCE = 1e-10
+_MOST_STEPS = 20_000
+
+
+@dataclass(frozen=True, repr=False)
+class TurnbullEstimate(StepEstimate):
+    """Each row of `table` puts `mass` somewhere in (left, time]; the data do not say where.
+
+    Called, the estimate falls at the right ends. `optimality` is the largest derivative of the
+    mean log likelihood toward any one interval: 0 at the maximum, and a bound on the shortfall.
+    """
+
+    log_likelihood: dict[str, float]
+    optimality: dict[str, float]
+
+
+class _Problem:
+    """Maximise Σ count · log(F[stop] − F[start]) over distribution functions F on m intervals."""
+
+    def __init__(self, start: Array, stop: Array, count: Array) -> None:
+        self.start, self.stop, self.share = start, stop, count / count.sum()
+        self.size = int(stop.max()) + 1
+
+    def value(self, cumulative: Array) -> float:
+        held = cumulative[self.stop] - cumulative[self.start]
+        return float(self.share @ np.log(held)) if held.min() > 0 else -np.inf
+
+    def derivatives(self, cumulative: Array) -> tuple[Array, Array]:
+        """The gradient in F, and minus the Hessian's diagonal."""
+        held = cumulative[self.stop] - cumulative[self.start]
+        first, second = self.share / held, self.share / held**2
+        gradient = np.bincount(self.stop, first, self.size) - np.bincount(
+            self.start, first, self.size
+        )
+        return gradient, np.bincount(self.stop, second, self.size) + np.bincount(
+            self.start, second, self.size
+        )
+
+    def solve(self) -> tuple[Array, float]:
+        """Wellner and Zhan's hybrid: an EM step, then an iterative convex minorant step."""
+        cumulative = np.linspace(0, 1, self.size)
+        for _ in range(_MOST_STEPS):
+            by_mass = -np.cumsum(self.derivatives(cumulative)[0])[:-1]
+            if (gap := by_mass.max() - 1) < _TOLERANCE:
+                break
+            cumulative = np.append(0.0, np.cumsum(np.diff(cumulative) * by_mass))
+            cumulative /= cumulative[-1]
+            gradient, curvature = (part[1:-1] for part in self.derivatives(cumulative))
+            target = isotonic_regression(
+                cumulative[1:-1] + gradient / curvature, weights=curvature
+            ).x
+            target, current = (
+                np.concatenate([[0.0], target.clip(0, 1), [1.0]]),
+                self.value(cumulative),
+            )
+            for _ in range(20):
+                if self.value(target) >= current - 1e-15:
+                    cumulative = target
+                    break
+                target = (target + cumulative) / 2
+        return cumulative, max(float(gap), 0.0)
+
+
+def turnbull_of(outcome: Outcome, stratum: Array, curves: list[str]) -> TurnbullEstimate:
+    tables, values, gaps = [], {}, {}
+    for curve, rows in zip(curves, group_rows(stratum, len(curves)), strict=True):
+        cells = IntervalCells(outcome[rows])
+        first, last = cells.innermost()
+        start, stop = np.searchsorted(first, cells.low), np.searchsorted(last, cells.high, "right")
+        problem = _Problem(start, stop, cells.count)
+        cumulative, gaps[curve] = problem.solve()
+        values[curve] = problem.value(cumulative) * len(rows)
+        if gaps[curve] > 1e-6:
+            warn(
+                f"Turnbull's estimate for {curve!r} is short of the optimum by {gaps[curve]:.1g}.",
+                DataWarning,
+            )
+        ends = {"left": cells.bounds(first)[0], "time": cells.bounds(last)[1]}
+        table = pd.DataFrame(
+            {"curve": curve, **ends, "mass": np.diff(cumulative), "survival": 1 - cumulative[1:]}
+        )
+        tables.append(table[table["mass"] > 1e-9])
+    return TurnbullEstimate(
+        "survival", pd.concat(tables, ignore_index=True), curves, 1.0, values, gaps
+    )
+
+
+def turnbull(formula: str, data: Any, *, missing: str = "raise") -> TurnbullEstimate:
+    """Turnbull's estimate for each group, from any mix of exact and censored rows."""
+    found = read(formula, data, model="turnbull", supports={"intervals"}, missing=missing)
+    return turnbull_of(found.outcome, found.rows.stratum, found.strata)

@@ -1,0 +1,35 @@
+"""What all plots share: an ArviZ `PlotCollection` on Matplotlib, and one look."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#882255")
+"""Okabe and Ito's palette, which stays distinct for colour-blind readers, and two more."""
+REFERENCE = "#B2182B"
+
+
+def panels(rows: int, columns: int, size: tuple[float, float], **figure: Any) -> tuple[Any, Any]:
+    """A `PlotCollection` with a grid of empty plots, and those plots as a 2-D array."""
+    import arviz_plots  # slow to import, and not needed until something is drawn
+
+    coords = {"row": np.arange(rows), "column": np.arange(columns)}
+    grid = xr.Dataset({"panel": (tuple(coords), np.zeros((rows, columns)))}, coords)
+    options = {"figsize": size, "figsize_units": "inches", "layout": "constrained", **figure}
+    collection = arviz_plots.PlotCollection.grid(
+        grid, rows=["row"], cols=["column"], backend="matplotlib", figure_kwargs=options
+    )
+    axes = collection.viz["plot"].values.reshape(rows, columns)
+    for plot in axes.flat:
+        plot.spines[["top", "right"]].set_visible(False)
+    return collection, axes
+
+
+def literal(text: object) -> str:
+    """A user's text as Matplotlib must get it to show it unchanged.
+
+    Dollar signs would start mathematics, and a leading underscore would hide a legend entry.
+    """
+    escaped = str(text).replace("$", r"\$")
+    return f" {escaped}" if escaped.startswith("_") else escaped

@@ -1,0 +1,138 @@
+"""Predictions for the fitted rows: new event times, and scores for leave-one-out comparison."""
+
+import zlib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arrays import Array
+from ..core.curves import Curves, Reach
+from ..core.data import SurvivalData
+from ..core.outcomes import NO_ENTRY
+from ..core.step_curves import StepCurves
+from .evaluate import Piece, evaluate, refuse_if_too_large
+from .fit import open_fit
+from .newdata import own_rows
+
+_MOST_BINS, _EVENTS_PER_BIN = 10, 15
+
+
+def _log_survival(curves: Curves, times: Array) -> Array:
+    """log S at (curve, k) times, where a negative time is "before 0"."""
+    return curves.log_survival(times.clip(0)) * (times >= 0)
+
+
+def posterior_predictive(fit: Any, random_seed: Any = None) -> xr.DataArray:
+    """A new, uncensored event time for each row and draw, from that draw's posterior curve.
+
+    A row with an entry time is conditioned on survival to it. The result is (chain, draw, row).
+    """
+    fit = open_fit(fit)
+    data, entry = fit.law.data, fit.law.data.outcome.entry
+    refuse_if_too_large(fit, len(data), 1)
+    falls = np.random.default_rng(random_seed).standard_exponential((fit.count, len(data)))
+
+    def compute(curves: Curves, piece: Piece) -> Array:
+        start = _log_survival(curves, entry[piece.rows, None])
+        return curves.crossing(start - falls[piece.draws, piece.rows, None])
+
+    reach = Reach(max(entry.max(), 0.0), data.follow_up.max(), falls.max() + 1e-6, search=True)
+    return fit.label(
+        evaluate(fit, own_rows(fit), reach, 1, compute), "event_time", row=data.positions
+    )
+
+
+def scoring_edges(data: SurvivalData) -> Array:
+    """The right ends of the intervals that exact events are scored on: quantiles of their times."""
+    times = data.outcome.time[data.outcome.exact]
+    bins = int(np.clip(len(times) // _EVENTS_PER_BIN, 2, _MOST_BINS))
+    levels = np.arange(1, bins + 1) / bins
+    return np.unique(np.quantile(times, levels, method="lower")) if len(times) else np.zeros(1)
+
+
+def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
+    """Add a `log_likelihood` group with one value for each subject, for `az.loo`. Returns `fit`.
+
+    A prior with jumps has no density at an event time, so every model is scored on probabilities:
+    a censored subject by that of surviving so long, an interval by its own, and an exact event by
+    that of the interval it falls in (and of its cause). Up to ten intervals are cut at quantiles
+    of the event times. They depend on the outcome alone, so all models of one outcome share them.
+    """
+    opened = open_fit(fit)
+    data, outcome = opened.law.data, opened.law.data.outcome
+    edges, event = scoring_edges(data), outcome.status > 0
+    index = np.searchsorted(edges, outcome.time).clip(max=len(edges) - 1)
+    left = np.where(outcome.time > 0, outcome.time, NO_ENTRY)
+    left = np.where(outcome.exact, np.append(NO_ENTRY, edges)[index], left)
+    end = np.where(outcome.exact, edges[index], outcome.last_seen)
+    # A subject's last interval may begin in one of its earlier start-stop rows.
+    subjects = data.subject.max() + 1
+    opens, cause = np.full(subjects, np.inf), np.zeros(subjects, int)
+    opens[data.subject[event]], cause[data.subject[event]] = left[event], outcome.status[event] - 1
+    middle = np.clip(opens[data.subject], outcome.entry, end)
+    times = np.stack([outcome.entry, middle, end], axis=1)
+
+    def compute(curves: Curves, piece: Piece) -> Array:
+        falls = -np.diff(_log_survival(curves, times[piece.rows]))
+        if not outcome.causes:
+            return falls
+        assert isinstance(curves, StepCurves)
+        by_cause = curves.incidence_between(middle[piece.rows], end[piece.rows])
+        own = by_cause[:, np.arange(len(piece.rows)), cause[data.subject[piece.rows]]]
+        return np.dstack([falls, own])
+
+    width = 2 + bool(outcome.causes)
+    values = evaluate(opened, own_rows(opened), Reach(0.0, float(end.max())), width, compute)
+    survived, passed, chance = np.zeros((3, opened.count, subjects))
+    turn = pd.Series(outcome.time).groupby(data.subject).rank(method="first").to_numpy()
+    for number in np.unique(turn):
+        own, who = values[:, turn == number], data.subject[turn == number]
+        inside = own[..., 2] if outcome.causes else -np.expm1(-own[..., 1])
+        chance[:, who] += np.exp(-passed[:, who]) * inside
+        survived[:, who] -= own[..., 0]
+        passed[:, who] += own[..., 1]
+    scores = survived + np.log(np.where(np.isfinite(opens), np.maximum(chance, 1e-300), 1.0))
+    firsts = np.unique(data.subject, return_index=True)[1]
+    result = opened.label(scores, "outcome", subject=data.positions[firsts])
+    result.attrs = {"edges": edges, "footing": _footing(data, edges)}
+    fit["log_likelihood"] = result.to_dataset()
+    return fit
+
+
+def _footing(data: SurvivalData, edges: Array) -> str:
+    """A digest of what was scored: each subject's entry and outcome, and the intervals."""
+    outcome, by_subject = data.outcome, pd.Series(data.outcome.time).groupby(data.subject)
+    first, last = by_subject.idxmin().to_numpy(), by_subject.idxmax().to_numpy()
+    parts = [
+        edges,
+        outcome.entry[first].clip(0),
+        outcome.time[last],
+        outcome.upper[last],
+        outcome.status[last],
+    ]
+    return f"{zlib.crc32(np.concatenate(parts).astype('<f8').tobytes()):08x}"
+
+
+def compare(fits: Mapping[str, xr.DataTree], **options: Any) -> pd.DataFrame:
+    """`az.compare`, after making sure that all the fits score the same events of the same subjects.
+
+    Missing `log_likelihood` groups are computed. `az.compare` itself checks only that the numbers
+    of subjects agree.
+    """
+    import arviz_stats
+
+    footings = {}
+    for name, fit in fits.items():
+        scored = fit if "log_likelihood" in fit.children else compute_log_likelihood(fit)
+        footings[name] = [
+            v.attrs.get("footing") for v in scored["log_likelihood"].data_vars.values()
+        ]
+    if len({tuple(own) for own in footings.values()}) > 1 or [None] in footings.values():
+        raise ValueError(
+            f"The scores are on different footings: {footings}. Compare bnpsurv fits of one outcome, "
+            "with the same subjects in the same order; a density from another model is no probability."
+        )
+    return arviz_stats.compare(dict(fits), **options)

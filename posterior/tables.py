@@ -1,0 +1,120 @@
+"""Tables for a report."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ..core.arrays import batches
+from .bands import band, posterior_median
+from .fit import Fit
+from .functionals import Query, quantiles_of, rmst, survival
+from .plots import group_of
+
+NOT_REACHED = "not reached"
+_CHUNK_VALUES = 20_000_000
+
+
+def _estimates(draws: xr.DataArray, prob: float) -> dict[str, Any]:
+    bounds = band(draws, prob)
+    ends = {name: bounds.sel(bound=name, drop=True) for name in ("lower", "upper")}
+    return {"estimate": posterior_median(draws), **ends}
+
+
+def summary(
+    fit: Any,
+    newdata: Any = None,
+    *,
+    tau: float | None = None,
+    prob: float = 0.95,
+    given: float | None = None,
+) -> pd.DataFrame:
+    """One tidy table: hazard ratios, and for each curve its subjects, events, median and RMST.
+
+    Estimates are posterior medians, with equal-tailed intervals. `tau` defaults to the shortest
+    follow-up among the curves. A median or a limit beyond follow-up is NaN, and reads "not
+    reached" in the `text` column. Subjects and events are those of the group of the data that has
+    the curve's covariates, or else of its stratum. A `Population` has no median.
+    """
+    query = Query(fit, newdata, given)
+    fit, labels = query.fit, query.selection.labels
+    tau = float(query.follow_up.min()) if tau is None else tau
+    parts = [_hazard_ratios(fit, prob)] if "beta" in fit.draws else []
+    counts = np.array([_counts(query, curve) for curve in range(len(labels))])
+    for name, values in zip(("subjects", "events"), counts.T, strict=True):
+        parts.append(
+            pd.DataFrame(
+                {"quantity": name, "of": labels, "estimate": values, "text": values.astype(str)}
+            )
+        )
+    if not query.selection.averages:
+        medians = pd.DataFrame(_estimates(quantiles_of(query, 0.5), prob))
+        parts.append(_rows("median", labels, medians.where(medians.le(query.follow_up, axis=0))))
+    areas = _estimates(rmst(fit, tau, query.selection, given=given), prob)
+    parts.append(_rows(f"RMST to {tau:g}", labels, pd.DataFrame(areas)))
+    table = pd.concat(parts).set_index(["quantity", "of"])
+    text = f"median ({100 * prob:g}% interval)"
+    table = table[[*table.columns.drop("text"), "text"]]
+    table.columns.name = text
+    return table
+
+
+def _rows(quantity: str, labels: Any, values: pd.DataFrame) -> pd.DataFrame:
+    words = values.map(lambda value: NOT_REACHED if np.isnan(value) else f"{value:.4g}")
+    text = words["estimate"] + " (" + words["lower"] + " to " + words["upper"] + ")"
+    return values.assign(quantity=quantity, of=labels, text=text)
+
+
+def _hazard_ratios(fit: Fit, prob: float) -> pd.DataFrame:
+    beta = fit.group["beta"]
+    with np.errstate(over="ignore"):
+        table = _rows(
+            "hazard ratio", beta["coef"].values, np.exp(pd.DataFrame(_estimates(beta, prob)))
+        )
+    return table.assign(**{"P(HR < 1)": (beta < 0).mean(("chain", "draw")).values})
+
+
+def _counts(query: Query, curve: int) -> tuple[int, int]:
+    data, selection = query.fit.law.data, query.selection
+    own = slice(curve, curve + 1) if selection.curve is None else selection.curve == curve
+    members = np.isin(data.rows.stratum, selection.rows.stratum[own])
+    if group_of(query, curve) is not None:
+        members = selection.same_covariates(data.rows, curve)
+    if query.given is not None:
+        members &= data.outcome.last_seen > query.given
+    return len(np.unique(data.subject[members])), np.count_nonzero(data.outcome.status[members])
+
+
+def survival_table(
+    fit: Any,
+    times: Any = None,
+    newdata: Any = None,
+    *,
+    prob: float = 0.95,
+    given: float | None = None,
+) -> xr.Dataset:
+    """The posterior `mean`, median (`estimate`), `lower` and `upper` of S(t), as (curve, time).
+
+    It works through the curves in chunks, so it takes requests whose draws would not fit in memory.
+    """
+    query = Query(fit, newdata, given)
+    times, whole = query.times("times", times), query.selection.unchecked()
+    selections = [whole]
+    if whole.curve is None:
+        chunks = batches(len(whole.labels), _CHUNK_VALUES // (query.fit.count * len(times)))
+        selections = [
+            replace(
+                whole,
+                rows=whole.rows[chunk],
+                labels=whole.labels[chunk],
+                predictor=None if whole.predictor is None else whole.predictor[:, chunk],
+            )
+            for chunk in chunks
+        ]
+    parts = []
+    for selection in selections:
+        draws = survival(query.fit, times, selection, given=given)
+        parts.append(xr.Dataset({"mean": draws.mean(("chain", "draw")), **_estimates(draws, prob)}))
+    return xr.concat(parts, "curve").assign_attrs(prob=prob)
