@@ -1,8 +1,10 @@
 """Bayesian nonparametric survival analysis for PyMC."""
 
 from . import diagnostics, models, samplers
-from .core import datasets, processes
+from .core import datasets
 from .core.notices import DataWarning, PriorWarning, SamplingWarning
+from .core.tree import PolyaTree
+from .models import processes
 from .posterior.bands import band, contrast
 from .posterior.fit import describe_prior
 from .posterior.functionals import (
@@ -16,5 +18,46 @@ from .posterior.functionals import (
     rmst,
     survival,
 )
+from .posterior.jump_list import jumps
 from .posterior.newdata import CovariatePath, Population, Predictor
+from .posterior.plots import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
+from .posterior.predictive import compare, compute_log_likelihood, posterior_predictive
 from .posterior.sampling import sample
+from .posterior.tables import summary, survival_table
+
+__all__ = [
+    "CovariatePath",
+    "DataWarning",
+    "PolyaTree",
+    "Population",
+    "Predictor",
+    "PriorWarning",
+    "SamplingWarning",
+    "band",
+    "censoring_survival",
+    "compare",
+    "compute_log_likelihood",
+    "contrast",
+    "cumulative_hazard",
+    "cumulative_incidence",
+    "datasets",
+    "density",
+    "describe_prior",
+    "diagnostics",
+    "hazard",
+    "jumps",
+    "median_residual_life",
+    "models",
+    "plot_cumulative_hazard",
+    "plot_cumulative_incidence",
+    "plot_survival",
+    "posterior_predictive",
+    "processes",
+    "quantile",
+    "rmst",
+    "sample",
+    "samplers",
+    "summary",
+    "survival",
+    "survival_table",
+]

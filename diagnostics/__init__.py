@@ -2,3 +2,54 @@
 
 from ..core.cox import cox
 from ..core.estimators import aalen_johansen, kaplan_meier, nelson_aalen
+from ..core.turnbull import turnbull
+from .bvm import bernstein_von_mises, normal_limit
+from .checks import (
+    plot_predictive_survival,
+    prior_sensitivity,
+    process_conditions,
+    proportional_hazards,
+)
+from .dirichlet import (
+    dirichlet_mixture,
+    minimal_imputations,
+    minimal_order,
+    small_concentration_limit,
+    susarla_van_ryzin,
+)
+from .limit_plots import (
+    exponential_total_variation,
+    plot_concentration_path,
+    plot_curve_limit,
+    plot_exponential_limit,
+    plot_normal_limit,
+)
+from .scenario import Scenario
+from .study import plot_study, simulation_study
+
+__all__ = [
+    "Scenario",
+    "aalen_johansen",
+    "bernstein_von_mises",
+    "cox",
+    "dirichlet_mixture",
+    "exponential_total_variation",
+    "kaplan_meier",
+    "minimal_imputations",
+    "minimal_order",
+    "nelson_aalen",
+    "normal_limit",
+    "plot_concentration_path",
+    "plot_curve_limit",
+    "plot_exponential_limit",
+    "plot_normal_limit",
+    "plot_predictive_survival",
+    "plot_study",
+    "prior_sensitivity",
+    "process_conditions",
+    "proportional_hazards",
+    "simulation_study",
+    "small_concentration_limit",
+    "susarla_van_ryzin",
+    "turnbull",
+]

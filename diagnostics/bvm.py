@@ -1,0 +1,276 @@
+"""Bernstein–von Mises diagnostics: does the posterior agree with the classical answer?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import linalg
+
+from ..core.arrays import Array
+from ..core.cox import TIES, fit_cox
+from ..core.design import Rows
+from ..core.notices import some
+from ..core.processes import CompoundPoisson
+from ..core.risk_sets import RiskSets
+from ..posterior.convergence import convergence_problems
+from ..posterior.fit import Fit, flat, open_fit
+from ..posterior.functionals import read_numbers
+from ..posterior.newdata import Selection
+from ..posterior.sampling import problems_of
+from ..samplers.laws.exponential import ExponentialLaw
+from ..samplers.laws.hazard import HazardLaw
+from .curve_limit import LEAST_AT_RISK, Functional, Reference
+from .distances import compare_with_normal
+from .report import Report
+
+LEAST_EVENTS, EVENTS_PER_COEFFICIENT, LEAST_DRAWS = 20, 5, 400
+_LARGEST_RHAT = 1.03
+_MOST_CURVES = 50
+_PRIOR_ADVICE = "The prior may be too tight, or the sample too small for the limit: widen the prior and compare."
+
+
+def bernstein_von_mises(
+    fit: Any,
+    *,
+    ties: str = "auto",
+    time: float | None = None,
+    t0: float = 0.0,
+    functional: Functional | None = None,
+) -> Report:
+    """Compare a posterior with the normal limit that the classical estimates give.
+
+    Coefficients are compared with N(β̂, I⁻¹), and each stratum's curve, at the mean covariates
+    and with the coefficients' term removed, with Brownian motion.
+
+    Parameters
+    ----------
+    ties
+        The classical reference: "breslow", "efron" or "grouped". The default is Breslow's without
+        tied events, and else the grouped-time likelihood, as the others are biased under ties.
+    time, t0
+        Where to compare S(t) and RMST (by default at the last time with enough at risk), and the
+        median residual life.
+    functional
+        A smooth function `f(times, survival)` to compare too. `survival` has the times on its last
+        axis, and `f` must reduce that axis.
+    """
+    if ties not in ("auto", *TIES):
+        raise ValueError(f"ties must be one of {('auto', *TIES)}, not {ties!r}.")
+    fit = open_fit(fit)
+    law, data = fit.law, fit.law.data
+    if fit.is_prior:
+        raise ValueError(
+            "These are draws from the prior. Pass the result of bs.sample or pm.sample."
+        )
+    if not isinstance(law, HazardLaw) and data.design.coefficients:
+        data = data.grouped() or data
+    if reason := _no_reference(fit, bool(data.design.coefficients)):
+        return Report(obstacles=[reason])
+    exact = fit.group.attrs.get("route") == "exact"
+    obstacles = _unconverged(
+        [] if exact else problems_of(fit, largest_rhat=_LARGEST_RHAT), fit.count
+    )
+    if isinstance(law, ExponentialLaw):
+        return _exponential(fit, law, obstacles)
+    causes, size = data.outcome.causes, len(data.design.coefficients)
+    sets = [
+        RiskSets(data.outcome, data.rows.stratum, len(data.strata), k + 1)
+        for k in range(len(causes) or 1)
+    ]
+    if ties == "auto":
+        ties = "grouped" if any((own.deaths > 1).any() for own in sets) else "breslow"
+    if (events := min(own.deaths.sum() for own in sets)) < max(
+        LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size
+    ):
+        obstacles.append(f"There are too few events ({events}) for a large-sample limit to apply.")
+    if not events:
+        return Report(obstacles=obstacles)
+    classical = [fit_cox(data, ties, own) for own in sets]
+    if infinite := [name for cox in classical for name in cox.infinite]:
+        reason = f"There is no finite MLE for {some(infinite)} (separation), so the theorem does not apply."
+        return Report(obstacles=[reason, *obstacles])
+    beta = fit.draws["beta"] if size else np.zeros((fit.count, 0))
+    estimate, chains = np.concatenate([cox.coef for cox in classical]), fit.group.sizes["chain"]
+    found: dict[str, Any] = {}
+    if size:
+        names, covariance = (
+            law.coords["coef"],
+            linalg.block_diag(*(cox.covariance for cox in classical)),
+        )
+        tables = compare_with_normal(
+            beta.reshape(chains, -1, beta.shape[1]), estimate, covariance, names
+        )
+        found = {
+            "coefficients": tables[0],
+            "joint": tables[1],
+            "draws": dict(zip(names, beta.T, strict=True)),
+        }
+    curves, limits, functionals, sparse = {}, {}, {}, []
+    time = None if time is None else float(read_numbers("time", time)[0])
+    largest = np.sort(
+        np.argsort([-len(rows) for rows in data.members], kind="stable")[:_MOST_CURVES]
+    )
+    for stratum in largest.tolist():
+        selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
+        for cause, cox in enumerate(classical):
+            name = data.strata[stratum] + (f", cause {causes[cause]}" if causes else "")
+            reference, own = (
+                Reference(cox, stratum, law.has_density),
+                slice(cause * size, (cause + 1) * size),
+            )
+            if reference.events < LEAST_EVENTS:
+                sparse.append(repr(name))
+                continue
+            limits[name] = reference.limit(fit, selection, cause, (beta - estimate)[:, own])
+            curves[name] = limits[name].statistics(beta[:, own], chains)
+            rows = {} if causes else reference.functionals(fit, selection, time, t0, functional)
+            functionals |= {(name, key): row for key, row in rows.items()}
+    if sparse:
+        obstacles.append(
+            f"There are too few events to judge the curve {some(sparse)}: it takes {LEAST_EVENTS}, "
+            f"while {LEAST_AT_RISK} subjects remain at risk."
+        )
+    if len(data.strata) > _MOST_CURVES:
+        obstacles.append(
+            f"Of {len(data.strata):,} strata, the {_MOST_CURVES} largest were checked."
+        )
+    return Report(
+        curve=pd.DataFrame.from_dict(curves, orient="index"),
+        functionals=pd.DataFrame.from_dict(functionals, orient="index"),
+        obstacles=obstacles,
+        reference=f"the {'grouped-time' if ties == 'grouped' else ties.title()} estimate",
+        advice=_advice(fit, ties),
+        limits=limits,
+        time_name=data.time_name,
+        **found,
+    )
+
+
+def _no_reference(fit: Fit, has_covariates: bool) -> str:
+    if fit.law.data.outcome.has_intervals:
+        return (
+            "The theorem does not apply to interval-censored data, where the curve's estimate need "
+            "not be normal or converge at the usual rate. Check coverage with simulation_study."
+        )
+    if (
+        "frailty" in fit.draws
+        or "predictor" in fit.draws
+        or (has_covariates and "beta" not in fit.draws)
+    ):
+        return (
+            "The theorem does not apply: it is about the Cox model with fixed coefficients. If you "
+            "have an MLE and its information matrix, use normal_limit."
+        )
+    return ""
+
+
+def _unconverged(problems: list[str], count: int) -> list[str]:
+    if count < LEAST_DRAWS:
+        problems = [*problems, f"there are {count} draws, and it takes {LEAST_DRAWS}"]
+    return [f"The chains have not converged ({'; '.join(problems)}). Draw more."] * bool(problems)
+
+
+def _mean_row(fit: Fit, member: int, name: str) -> Selection:
+    data = fit.law.data
+    row = data.rows[[member]]
+    if isinstance(fit.law, HazardLaw):
+        row = Rows(
+            data.design.mean[:, None],
+            data.rows.offset.mean(keepdims=True),
+            row.stratum,
+            row.cluster,
+        )
+    return Selection(row, [name]).unchecked()
+
+
+def _advice(fit: Fit, ties: str) -> dict[str, str]:
+    process = getattr(fit.law, "process", None)
+    curve = (
+        "The prior weighs on the curve: lower the concentration, or choose a base nearer the data."
+    )
+    if isinstance(process, CompoundPoisson) and process.a > 2 / len(fit.law.data):
+        curve = (
+            f"Beta({process.a:g}, b) jumps make the posterior tend to {1 + process.a:g} times the true "
+            "cumulative hazard. Leave jump= unset, or use beta_process."
+        )
+    elif fit.law.has_density:
+        curve = (
+            "A prior with a density smooths the curve, so it need not follow the classical steps. For "
+            "intervals that match the classical ones, use dirichlet_process or beta_process."
+        )
+    if ties != "grouped" and len(
+        np.unique(times := fit.law.data.outcome.time[fit.law.data.outcome.exact])
+    ) < len(times):
+        curve += ' With tied events the reference itself may be at fault: try ties="grouped".'
+    return {"coefficients": f"{_PRIOR_ADVICE} For coefficients that is coef_sd.", "curve": curve}
+
+
+def _exponential(fit: Fit, law: ExponentialLaw, obstacles: list[str]) -> Report:
+    """The parametric theorem: the MLE of a rate is events / exposure."""
+    if not law.events.min():
+        return Report(
+            obstacles=["Without events the MLE of the rate is 0, and the theorem does not apply."]
+        )
+    if law.events.min() < LEAST_EVENTS:
+        obstacles.append(
+            f"There are too few events ({law.events.min():.0f}) for a large-sample limit to apply."
+        )
+    rates, names = law.events / law.exposure, [f"rate[{name}]" for name in law.data.strata]
+    values = fit.draws["rate"].reshape(fit.group.sizes["chain"], -1, len(rates))
+    return _parametric(values, rates, np.diag(rates**2 / law.events), names, obstacles)
+
+
+def _parametric(
+    values: Array, estimate: Array, covariance: Array, names: list[str], obstacles: list[str]
+) -> Report:
+    table, joint = compare_with_normal(values, estimate, covariance, names)
+    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
+    return Report(
+        table,
+        joint,
+        obstacles=obstacles,
+        reference="the MLE",
+        advice={"coefficients": _PRIOR_ADVICE},
+        draws=draws,
+    )
+
+
+def normal_limit(
+    fit: xr.DataTree, var_names: str | Sequence[str], mle: Any, information: Any
+) -> Report:
+    """The same check for any PyMC posterior, against N(`mle`, `information`⁻¹).
+
+    `information` is that of the whole sample. Both follow the order of `var_names`, with each
+    variable flattened.
+    """
+    columns, names = [], []
+    for name in [var_names] if isinstance(var_names, str) else var_names:
+        variable = fit["posterior"][name].transpose("chain", "draw", ...)
+        columns.append(flat(variable).reshape(*variable.shape[:2], -1))
+        labels = [variable[dim].values for dim in variable.dims[2:]]
+        keys = pd.MultiIndex.from_product(labels) if labels else [()]
+        names += [f"{name}[{', '.join(map(str, key))}]" if key else name for key in keys]
+    values, mle = np.concatenate(columns, axis=-1), np.ravel(mle).astype(float)
+    information = np.atleast_2d(information).astype(float)
+    if mle.shape != (len(names),) or information.shape != (len(names), len(names)):
+        raise ValueError(
+            f"For {some(names)}, mle needs {len(names)} values and information as many rows and columns."
+        )
+    if not (
+        np.isfinite(mle).all()
+        and np.isfinite(information).all()
+        and np.linalg.eigvalsh(information).min() > 0
+    ):
+        return Report(
+            obstacles=[
+                "There is no finite MLE with a positive definite information, so the theorem does not apply."
+            ]
+        )
+    stats = fit["sample_stats"] if "sample_stats" in fit.children else {}
+    divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    problems = convergence_problems({some(names): values}, divergences, _LARGEST_RHAT)
+    return _parametric(
+        values, mle, np.linalg.inv(information), names, _unconverged(problems, values[..., 0].size)
+    )
