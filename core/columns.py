@@ -49,10 +49,8 @@ class Frame:
             raise ValueError(f"Column {name!r} is not one column. Is its name used twice?")
         if not isinstance(values, nw.Series):
             return pd.Series(values)
-        if values.dtype == nw.Enum:
-            return pd.Series(
-                pd.Categorical(values.to_list(), values.cat.get_categories().to_list())
-            )
+        if isinstance(values.dtype, nw.Enum):
+            return pd.Series(pd.Categorical(values.to_list(), values.dtype.categories))
         return pd.Series(values.to_numpy() if values.dtype.is_numeric() else values.to_list())
 
 

@@ -42,21 +42,26 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return cast(F, _decorator(fastmath=False)(function))
 
 
+def leaf[F: Callable[..., Any]](function: F) -> F:
+    """A kernel that makes no arrays. Without reference counts, its calls cost a fraction."""
+    return cast(F, _decorator(fastmath=False, _nrt=False)(function))
+
+
 def inlined[F: Callable[..., Any]](function: F) -> F:
-    """A kernel that is merged into its callers, so that their loops can use vector instructions."""
-    return cast(F, _decorator(fastmath={"contract"}, forceinline=True)(function))
+    """A leaf that is merged into its callers, so that their loops can use vector instructions."""
+    return cast(F, _decorator(fastmath={"contract"}, forceinline=True, _nrt=False)(function))
 
 
 def reduction[F: Callable[..., Any]](function: F) -> F:
-    """A kernel whose sums may be reordered, which vector instructions need."""
-    return cast(F, _decorator(fastmath={"reassoc", "contract"})(function))
+    """A leaf whose sums may be reordered, which vector instructions need."""
+    return cast(F, _decorator(fastmath={"reassoc", "contract"}, _nrt=False)(function))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]
     given = False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].__module__.startswith("bnpsurv."):
+        if not self.given and str(started.data["dispatcher"].__module__).startswith("bnpsurv."):
             self.given = True
             logging.getLogger("bnpsurv").warning(
                 "bnpsurv is compiling its kernels. They are kept on disk for later runs."

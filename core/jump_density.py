@@ -15,7 +15,7 @@ import numpy as np
 
 from . import special
 from .arrays import Array
-from .compiled import inlined, kernel
+from .compiled import inlined, leaf
 
 GAMMA, BETA, COMPOUND, TABLE = range(4)
 LOG_SIZES = np.arange(-4600, 321) * 0.01
@@ -42,7 +42,7 @@ def log_q(y: float) -> float:
     return special.log(special.one_minus_exp(y) / y) if y > 1e-300 else 0.0
 
 
-@kernel
+@leaf
 def log_factor(density: JumpDensity, piece: int, log_size: float) -> float:
     """log m."""
     if density.kind != TABLE:
@@ -53,7 +53,7 @@ def log_factor(density: JumpDensity, piece: int, log_size: float) -> float:
     return table[index] + (place - index) * (table[index + 1] - table[index])
 
 
-@kernel
+@leaf
 def _tabulated_exponent(table: Array, risk: float) -> tuple[float, float]:
     """ψ and ψ′ by cubic Hermite interpolation of log ψ in log r."""
     if risk <= 0.0:
@@ -69,7 +69,7 @@ def _tabulated_exponent(table: Array, risk: float) -> tuple[float, float]:
     return value, 20.0 * slope * value / risk
 
 
-@kernel
+@leaf
 def primitive(density: JumpDensity, piece: int, tilt: float, risk: float, width: float) -> float:
     """Φ(tilt + risk), averaged over a further `width` where the tilt decays."""
     z, a = tilt + risk, density.order
@@ -86,7 +86,7 @@ def primitive(density: JumpDensity, piece: int, tilt: float, risk: float, width:
     return -math.exp(math.lgamma(a) - growth)
 
 
-@kernel
+@leaf
 def slope(density: JumpDensity, piece: int, tilt: float, risk: float, width: float) -> float:
     """The derivative of `primitive` in the risk."""
     z, a = tilt + risk, density.order
@@ -100,7 +100,7 @@ def slope(density: JumpDensity, piece: int, tilt: float, risk: float, width: flo
     return math.exp(math.lgamma(1.0 + a) - growth) * special.mean_trigamma(z, a)
 
 
-@kernel
+@leaf
 def primitives(
     density: JumpDensity, piece: Array, tilt: Array, risk: Array, mass: Array, out: Array
 ) -> None:

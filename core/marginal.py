@@ -13,8 +13,8 @@ from scipy.special import gammaln
 
 from . import special
 from .arrays import Array, Draws
-from .compiled import kernel
-from .jump_density import JumpDensity, primitives, slope
+from .compiled import kernel, leaf
+from .jump_density import TABLE, JumpDensity, primitives, slope
 from .processes import LevyProcess
 from .risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
 from .tie_integral import log_tie_integral, workspace
@@ -69,7 +69,7 @@ class MarginalLikelihood:
                 primitives(density, self._piece, tilt[draw], nobody, mass[draw], idle[draw])
             idle *= mass
         constant = idle.sum(axis=1) + (log_scale + base.log_hazard(sets.death_time)).sum(axis=1)
-        return Cells(self._piece, mass, tilt, constant)
+        return Cells(self._piece, mass, tilt, constant + gammaln(sets.deaths + density.order).sum())
 
     def __call__(self, predictor: Array, cells: Cells) -> Array:
         """log L for each row of `predictor`, which is (draw, row)."""
@@ -82,7 +82,7 @@ class MarginalLikelihood:
         return float(value[0]), gradient
 
 
-@kernel
+@leaf
 def exponentiate(predictor: Array, weights: Array) -> bool:
     """Fill in the weights, and say whether all of them are in range."""
     outside = 0
@@ -92,14 +92,13 @@ def exponentiate(predictor: Array, weights: Array) -> bool:
     return outside == 0
 
 
-@kernel
+@leaf
 def _single_deaths(density: JumpDensity, weight: Array, rate: Array, out: Array) -> None:
-    """log(J / (scale · w)) for untied deaths, by three terms of the series in `tie_integral`."""
+    """`log_tie_integral` less log w for untied deaths, by three terms of its series."""
     s, power = 1.0 + density.order, density.power
     first = s * (s + 1.0)
     second = first * (s + 2.0) * (s + 3.0)
     third = second * (s + 4.0) * (s + 5.0)
-    constant = math.lgamma(s)
     for k in range(len(out)):
         centre = rate[k] + 0.5 * (weight[k] + power)
         u = 1.0 / (centre * centre)
@@ -109,68 +108,85 @@ def _single_deaths(density: JumpDensity, weight: Array, rate: Array, out: Array)
         l3 = (v * v * v + power * u * u * u) * (1 / 181440)
         rest = l1 * first + (l2 + 0.5 * l1 * l1) * second
         rest += (l3 + l1 * (l2 + l1 * l1 * (1 / 6))) * third
-        out[k] = constant - s * special.log(centre) + rest * (1.0 - rest * (0.5 - rest * (1 / 3)))
+        out[k] = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) - s * special.log(centre)
+
+
+@leaf
+def _deaths(
+    density: JumpDensity,
+    layout: Layout,
+    piece: Array,
+    tilt: Array,
+    eta: Array,
+    weights: Array,
+    table: Array,
+    work: Array,
+    own: Array,
+) -> float:
+    """Σ `log_tie_integral`. Row 0 of `table` has the survivors' weights, and row 1 gets ∂/∂ of them.
+
+    The derivatives are right only if `own` is not empty; it then gets those in the deaths' own η.
+    """
+    surviving, by_death, dying, rate = table[0], table[1], table[2], table[3]
+    death_cell, first_dead, first_survivor = (
+        layout.death_cell,
+        layout.first_dead,
+        layout.first_survivor,
+    )
+    for k in range(len(death_cell)):
+        dying[k] = weights[np.uint64(first_dead[k])]
+        rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]
+    _single_deaths(density, dying, rate, by_death)
+    # Three terms are good to 1e-12 once the risk set outweighs the death this many times.
+    enough = math.inf if len(own) or density.kind == TABLE else 15.0 * (1.0 + density.order) ** 2
+    for k in range(len(death_cell)):
+        first = first_dead[k]
+        simple = (first_survivor[k] - first == 1) & (rate[k] > enough * max(dying[k], 1.0))
+        dying[k] = by_death[k] + eta[np.uint64(first)] if simple else 0.0
+        rate[k] = 1.0 if simple else 0.0
+    total = special.total_of(dying)
+    for k in range(len(death_cell)):
+        if not rate[k]:
+            first, last, cell = first_dead[k], first_survivor[k], death_cell[k]
+            tied, own_part = weights[first:last], own[first:last]
+            value, by_death[k] = log_tie_integral(
+                density, piece[cell], tilt[cell], surviving[k], tied, work, own_part
+            )
+            total += value
+    return total
 
 
 @kernel
 def _evaluate(
     density: JumpDensity, layout: Layout, cells: Cells, predictor: Array, gradient: Array
 ) -> Array:
-    rows, wanted = predictor.shape[1], len(gradient) > 0
-    death_cell, first_dead, first_survivor = (
-        layout.death_cell,
-        layout.first_dead,
-        layout.first_survivor,
-    )
-    times, piece = len(death_cell), cells.piece
-    weights, scratch = np.empty(rows), np.empty((4, rows + 1))
+    rows, piece, strata = predictor.shape[1], cells.piece, len(layout.stratum_rows) - 1
+    weights, scratch, work = np.empty(rows), np.empty((4, rows + 1)), workspace(rows)
     in_cell, by_cell = np.empty(len(piece)), np.empty(len(piece))
-    surviving, dying, rate, by_death = (
-        np.empty(times),
-        np.empty(times),
-        np.empty(times),
-        np.empty(times),
-    )
-    own, work = np.zeros(len(gradient)), workspace(rows)
-    # The three-term series is good to 1e-13 once the risk set outweighs the death this many times.
-    enough = math.inf if wanted or len(density.log_factor) else 20.0 * (1.0 + density.order) ** 2
-    result = np.empty(len(predictor))
+    table, own = np.empty((4, len(layout.death_cell))), np.zeros(len(gradient))
+    surviving, by_death, result = table[0], table[1], np.empty(len(predictor))
     for draw in range(len(predictor)):
         version = draw if len(cells.mass) > 1 else 0
         mass, tilt, eta = cells.mass[version], cells.tilt[version], predictor[draw]
         if not exponentiate(eta, weights):
             result[draw] = -math.inf
             continue
-        for stratum in range(len(layout.stratum_rows) - 1):
+        for stratum in range(strata):
             risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
         primitives(density, piece, tilt, in_cell, mass, by_cell)
         total = cells.constant[version] - special.dot(mass, by_cell)
-        for k in range(times):
-            dying[k] = weights[np.uint64(first_dead[k])]
-            rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]
-        _single_deaths(density, dying, rate, by_death)
-        for k in range(times):
-            first, last = first_dead[k], first_survivor[k]
-            if last - first == 1 and rate[k] > enough * max(dying[k], 1.0):
-                total += by_death[k] + eta[np.uint64(first)]
-                continue
-            cell = death_cell[k]
-            value, by_death[k] = log_tie_integral(
-                density, piece[cell], tilt[cell], surviving[k], weights[first:last], work,
-                own[first:last],
-            )  # fmt: skip
-            total += value
+        total += _deaths(density, layout, piece, tilt, eta, weights, table, work, own)
         result[draw] = -math.inf if math.isnan(total) else total
-        if wanted:
+        if len(gradient):
             for k in range(len(piece)):
                 width = mass[k] if density.decays else 0.0
                 by_cell[k] = 0.0
                 if mass[k] > 0.0:
                     by_cell[k] = -mass[k] * slope(density, piece[k], tilt[k], in_cell[k], width)
-            for k in range(times):
+            for k in range(len(surviving)):
                 if surviving[k] == 0.0:
                     by_death[k] = 0.0  # concerns no row, and may be large enough to cancel others
-            for stratum in range(len(layout.stratum_rows) - 1):
+            for stratum in range(strata):
                 spread_to_rows(layout, stratum, by_cell, by_death, gradient)
             for i in range(rows):
                 gradient[i] = gradient[i] * weights[i] + own[i]

@@ -7,7 +7,7 @@ from scipy import special as scipy_special
 
 from . import special
 from .arrays import Array
-from .compiled import inlined, kernel
+from .compiled import inlined, kernel, leaf
 from .curves import SmoothCurves
 
 KERNELS = ("lognormal", "weibull")
@@ -18,7 +18,7 @@ def noise_log_density(weibull: bool, z: float) -> float:
     return z - special.exp(z) if weibull else -0.5 * z * z - 0.9189385332046727
 
 
-@kernel
+@leaf
 def noise_log_survival(weibull: bool, z: float) -> float:
     if weibull:
         return -math.exp(z)
@@ -28,7 +28,7 @@ def noise_log_survival(weibull: bool, z: float) -> float:
     return noise_log_density(False, z) + math.log((1.0 - u * (1.0 - u * (3.0 - 15.0 * u))) / z)
 
 
-@kernel
+@leaf
 def noise_between(weibull: bool, low: float, high: float) -> float:
     """P(low < noise ≤ high), taken from the nearer tail."""
     if weibull:
@@ -40,7 +40,7 @@ def noise_between(weibull: bool, low: float, high: float) -> float:
     return 0.5 * (math.erfc(low * 0.7071067811865476) - beyond)
 
 
-@kernel
+@leaf
 def _at(
     weibull: bool, log_weight: Array, location: Array, spread: Array, s: float
 ) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .compiled import kernel
+from .compiled import kernel, leaf
 from .outcomes import Outcome
 
 
@@ -115,7 +115,7 @@ def _distinct(ordered: Array) -> Array:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
-@kernel
+@leaf
 def risk_sums(
     layout: Layout, stratum: int, values: Array, scratch: Array, in_cell: Array, surviving: Array
 ) -> None:
@@ -159,7 +159,7 @@ def risk_sums(
         surviving[k] = _entered(layout, values, scratch, first_survivor[k], cell, last, positive)
 
 
-@kernel
+@leaf
 def _entered(
     layout: Layout, values: Array, sums: Array, row: int, cell: int, last: int, positive: bool
 ) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from numba import extending, types
 
 from .arrays import Array
-from .compiled import inlined, kernel, reduction
+from .compiled import inlined, kernel, leaf, reduction
 
 ASYMPTOTIC_FROM = 12.0
 """From here on, the series for digamma and log-gamma below reach double precision."""
@@ -95,7 +95,7 @@ def is_far(z: float, width: float) -> bool:
     return z >= ASYMPTOTIC_FROM and z >= 500.0 * width
 
 
-@kernel
+@leaf
 def mean_digamma(z: float, width: float) -> float:
     """(log Γ(z + width) − log Γ(z)) / width without cancellation; digamma(z) at width 0."""
     if width > 0.02 and z < 500.0 * width:
@@ -107,7 +107,7 @@ def mean_digamma(z: float, width: float) -> float:
     return total + far_mean_digamma(z, width)
 
 
-@kernel
+@leaf
 def mean_trigamma(z: float, width: float) -> float:
     """The derivative of `mean_digamma` in z."""
     total = 0.0
@@ -119,7 +119,7 @@ def mean_trigamma(z: float, width: float) -> float:
     r = 1.0 / (z + 0.5 * width)
     q = r * r
     series = 1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66))))
-    return total + r + q * (0.5 + r * (series + width * width * (1.0 + 1.5 * r) / 12))
+    return total + r + q * (0.5 + r * (series + width * width * (1.0 + 1.5 * r + q) / 12))
 
 
 @reduction
@@ -138,6 +138,30 @@ def total_of(values: Array) -> float:
     return total
 
 
+@leaf
+def _fill_predictor(
+    coefficients: Array, design: Array, offset: Array, first: int, last: int, result: Array
+) -> None:
+    """Blocks of rows stay in the cache while all the draws use them."""
+    for start in range(first, last, 512):
+        stop = min(start + 512, last)
+        shift = offset[start:stop]
+        for draw in range(len(coefficients)):
+            out, beta = result[draw, start - first : stop - first], coefficients[draw]
+            for i in range(len(out)):
+                out[i] = shift[i]
+            for j in range(0, len(design) - 3, 4):
+                a, b, c, d = beta[j], beta[j + 1], beta[j + 2], beta[j + 3]
+                u, v = design[j, start:stop], design[j + 1, start:stop]
+                w, x = design[j + 2, start:stop], design[j + 3, start:stop]
+                for i in range(len(out)):
+                    out[i] += (a * u[i] + b * v[i]) + (c * w[i] + d * x[i])
+            for j in range(len(design) // 4 * 4, len(design)):
+                a, u = beta[j], design[j, start:stop]
+                for i in range(len(out)):
+                    out[i] += a * u[i]
+
+
 @kernel
 def linear_predictor(
     coefficients: Array, design: Array, offset: Array, first: int, last: int
@@ -147,15 +171,5 @@ def linear_predictor(
     Unlike BLAS, this rounds each entry the same whatever other draws and rows are in the call.
     """
     result = np.empty((len(coefficients), last - first))
-    for start in range(first, last, 512):
-        stop = min(start + 512, last)
-        shift = offset[start:stop]
-        for draw in range(len(coefficients)):
-            out = result[draw, start - first : stop - first]
-            for i in range(len(out)):
-                out[i] = shift[i]
-            for column in range(len(design)):
-                coefficient, values = coefficients[draw, column], design[column, start:stop]
-                for i in range(len(out)):
-                    out[i] += coefficient * values[i]
+    _fill_predictor(coefficients, design, offset, first, last, result)
     return result

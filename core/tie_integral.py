@@ -14,7 +14,7 @@ from scipy.special import zeta
 
 from . import special
 from .arrays import Array
-from .compiled import kernel
+from .compiled import kernel, leaf
 from .jump_density import TABLE, JumpDensity, log_factor, log_q, primitive, slope
 
 _TERMS = 14
@@ -23,6 +23,7 @@ _SINH_SERIES = np.array(
     + [-((-1) ** k) * zeta(2 * k) / (k * (2 * np.pi) ** (2 * k)) for k in range(1, _TERMS + 1)]
 )
 """log(sinh(x/2) / (x/2)) = Σ _SINH_SERIES[k] x^(2k)."""
+_RECIPROCALS = 1 / np.arange(_TERMS + 1).clip(1)
 _MOST_NODES = 1 << 15
 _NEGLIGIBLE = 36.0
 
@@ -33,7 +34,7 @@ def workspace(most_ties: int) -> Array:
     return np.empty((4, max(most_ties, _MOST_NODES)))
 
 
-@kernel
+@leaf
 def log_tie_integral(
     density: JumpDensity,
     piece: int,
@@ -43,7 +44,7 @@ def log_tie_integral(
     work: Array,
     by_log_weight: Array,
 ) -> tuple[float, float]:
-    """log(J / scale), and its derivative in R.
+    """log(J / (scale · Γ(deaths + order))), and its derivative in R.
 
     Derivatives are computed only if `by_log_weight` is not empty; it then receives those in log w.
     """
@@ -58,7 +59,7 @@ def log_tie_integral(
                 upper = slope(density, 0, tilt, both, 0.0)
                 by_log_weight[0] = weights[0] * upper / j
                 by_risk = (upper - slope(density, 0, tilt, survivors, 0.0)) / j
-            return math.log(j), by_risk
+            return math.log(j / math.gamma(1.0 + density.order)), by_risk
     first, last, start, step, peak = scan(density, piece, tilt + survivors, weights, work)
     total, mean = 0.0, 0.0
     by_log_weight[:] = 0.0
@@ -73,10 +74,10 @@ def log_tie_integral(
                 by_log_weight[j] += mass * x * special.exp(-x) / special.one_minus_exp(x)
     for j in range(len(by_log_weight)):
         by_log_weight[j] /= total
-    return peak + math.log(total * step), -mean / total
+    return peak + math.log(total * step) - math.lgamma(len(weights) + density.order), -mean / total
 
 
-@kernel
+@leaf
 def _series(
     density: JumpDensity, rate: float, weights: Array, work: Array, by_log_weight: Array
 ) -> tuple[float, float]:
@@ -95,7 +96,7 @@ def _series(
     for j in range(count):
         work[0, j] = 1.0
         product *= weights[j] * inverse
-        if product < 1e-100:
+        if product < 1e-40:
             log_product, product = log_product + math.log(product), 1.0
     work[2, 0], work[3, 0], total, by_rate = 1.0, 1.0, 1.0, 0.0
     for m in range(1, _TERMS + 1):
@@ -108,13 +109,13 @@ def _series(
         coefficient = 0.0
         for k in range(1, m + 1):
             coefficient += work[1, k] * work[2, m - k]
-        work[2, m] = coefficient / m
+        work[2, m] = coefficient * _RECIPROCALS[m]
         work[3, m] = work[3, m - 1] * (shape + 2 * m - 2) * (shape + 2 * m - 1)
         total += work[2, m] * work[3, m]
         by_rate += 2 * m * work[2, m] * work[3, m]
         # A term can vanish by chance, so its parts must be small too.
         parts = abs(_SINH_SERIES[m]) * (powers + abs(power) * own_power)
-        if max(abs(work[2, m]), parts) * work[3, m] < 1e-12:
+        if max(abs(work[2, m]), parts) * work[3, m] < 1e-11:
             break
     else:
         return math.nan, 0.0
@@ -131,10 +132,10 @@ def _series(
                 by_log_weight[j] += 2 * k * _SINH_SERIES[k] * work[0, j] * moment / total
     if density.order != 0.0:
         log_product -= density.order * special.log(rate)
-    return log_product + math.log(product * total) + math.lgamma(shape), -mean
+    return log_product + special.log(product * total), -mean
 
 
-@kernel
+@leaf
 def log_envelope(
     density: JumpDensity, rate: float, weights: Array, s: float, spare: Array
 ) -> float:
@@ -146,7 +147,7 @@ def log_envelope(
     return special.total_of(terms) + density.order * s + density.power * log_q(y) - rate * y
 
 
-@kernel
+@leaf
 def _peak(density: JumpDensity, rate: float, weights: Array, work: Array) -> tuple[float, float]:
     """The place of the peak of `log_envelope` and the curvature there, by guarded Newton steps."""
     count, order, power = len(weights), density.order, density.power
@@ -172,7 +173,7 @@ def _peak(density: JumpDensity, rate: float, weights: Array, work: Array) -> tup
     return s, max(curvature, 0.0)
 
 
-@kernel
+@leaf
 def scan(
     density: JumpDensity, piece: int, rate: float, weights: Array, work: Array
 ) -> tuple[int, int, float, float, float]:

@@ -54,9 +54,10 @@ class Nodes(NamedTuple):
         return np.where(keys[found] == wanted, found, -1)
 
     def counts_within(self, by_leaf: Array) -> Array:
-        """For each splitting node, the total of a count by leaf in each of its children."""
-        running = np.append(0, np.cumsum(by_leaf))
-        return (running[self.last] - running[self.first])[self.children]
+        """From counts as (draw, leaf), the total in each child, as (draw, splitting node, 2)."""
+        running = np.cumsum(by_leaf, axis=1)
+        totals = running[:, self.last - 1] - running[:, self.first] + by_leaf[:, self.first]
+        return totals[:, self.children]
 
     def log_masses(self, left: Array, right: Array) -> Array:
         """The leaves' log probabilities, from those of each branch as (draw, splitting node)."""
@@ -99,19 +100,24 @@ class Partition:
             return np.searchsorted(self.cuts, np.atleast_2d(times), side)
         return np.searchsorted(self.edges(base)[0, 1:-1], base.cumulative_hazard(times), side)
 
+    def count_leaves(self, times: Array, base: Base) -> Array:
+        """How many of the times each leaf holds, as (draws or 1, leaf)."""
+        return np.array(
+            [np.bincount(row, minlength=self.leaves) for row in self.leaf_of(times, base)]
+        )
+
     def unit_alpha(self, base: Base) -> Array:
-        """α at precision 1, as (splitting node, child).
+        """α at precision 1, as (draws or 1, splitting node, child).
 
         It is level² in a dyadic tree. On a comb it is the base's mass, which makes the tree a
         Dirichlet process on those leaves. Either way the prior mean is the base.
         """
         nodes = self.nodes
         if self.cuts is None:
-            return (np.frexp(nodes.children + 1)[1] - 1.0) ** 2
-        edges = self.edges(base)[0]
-        return np.maximum(np.exp(log_mass(edges[nodes.first], edges[nodes.last])), 1e-200)[
-            nodes.children
-        ]
+            return (np.frexp(nodes.children + 1)[1] - 1.0)[None] ** 2
+        edges = self.edges(base)
+        masses = np.exp(log_mass(edges[:, nodes.first], edges[:, nodes.last]))
+        return np.maximum(masses, 1e-200)[:, nodes.children]
 
 
 class TreeCurves(SmoothCurves):
@@ -224,7 +230,9 @@ class PolyaTree:
         if base is None or isinstance(base, str):
             raise ValueError("A PolyaTree needs a frozen scipy.stats distribution as its base.")
         base = choose_base(base, 1.0)
-        return cls(partition, base, positive("precision", precision) * partition.unit_alpha(base))
+        return cls(
+            partition, base, positive("precision", precision) * partition.unit_alpha(base)[0]
+        )
 
     @property
     def cuts(self) -> Array:
@@ -249,10 +257,7 @@ class PolyaTree:
         tree, values = self.partition.nodes, np.asarray(values, dtype=float).ravel()
         if not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError("The values must be finite and not negative.")
-        leaves = self.partition.leaf_of(values, self.base)[0]
-        alpha = self.alpha + tree.counts_within(
-            np.bincount(leaves, minlength=self.partition.leaves)
-        )
+        alpha = self.alpha + tree.counts_within(self.partition.count_leaves(values, self.base))[0]
         ends = np.concatenate([[0.0], self.cuts, [np.inf]])
         for pair in nodes:
             found = [np.flatnonzero(np.isclose(ends, end, rtol=1e-9, atol=0)) for end in pair]

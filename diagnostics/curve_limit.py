@@ -81,7 +81,9 @@ class Reference:
             values[..., self.window].cumsum(axis=-1) for values in self.steps
         )
         kept = np.unique(np.searchsorted(variance, np.linspace(0, variance[-1], _GRID + 1)[1:]))
-        start = float(self.times[self.window.start - 1]) if self.window.start else -1.0
+        # Under delayed entry the prior alone speaks for the time before anyone is at risk.
+        late = self.window.start or fit.law.data.outcome.has_entry
+        start = float(np.nextafter(times[0], 0)) if late else -1.0
         asked = np.append(max(start, 0.0), times[kept])
 
         def compute(curves: Curves, _: object) -> Array:

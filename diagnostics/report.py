@@ -11,18 +11,21 @@ from ..core.arrays import Array
 from .curve_limit import CurveLimit
 
 THRESHOLDS = {
-    "shift": (0.3, 0.6, "is {:.2g} standard errors from the classical estimate"),
+    "shift": (0.4, 0.8, "is {:.2g} standard errors from the classical estimate"),
     "scale": (1.2, 1.4, "has {:.2g} times the classical standard error"),
-    "tv": (0.17, 0.3, "is {:.2g} from its normal limit in total variation"),
-    "ks": (0.15, 0.27, "is {:.2g} from its normal limit in Kolmogorov distance"),
+    "tv": (0.2, 0.35, "is {:.2g} from its normal limit in total variation"),
+    "ks": (0.17, 0.32, "is {:.2g} from its normal limit in Kolmogorov distance"),
     "mahalanobis": (0.15, 0.3, "are {:.2g} from their joint limit in Kolmogorov distance"),
-    "drift": (0.35, 0.7, "drifts {:.2g} standard errors from the classical curve"),
+    "drift": (0.4, 0.8, "drifts {:.2g} standard errors from the classical curve"),
     "clock": (0.3, 0.55, "has a variance that is off by {:.0%} of the limit's"),
     "increments": (0.2, 0.4, "has increments with a correlation of {:.2g}"),
     "coupling": (0.25, 0.45, "keeps a correlation of {:.2g} with a coefficient"),
     "supremum": (1.2, 1.45, "has a simultaneous band {:.2g} times as wide as the limit's"),
 }
-"""For each effect size: where it is doubtful, where it fails, and what it means."""
+"""For each effect size: where it is doubtful, where it fails, and what it means.
+
+A shift of 0.4 standard errors takes a 95% interval's coverage to 93%, and one of 0.8 to 87%.
+"""
 _RATIOS = ("scale", "supremum")
 
 

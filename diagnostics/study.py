@@ -84,7 +84,7 @@ def simulation_study(
     replicates: int = 20,
     *,
     executor: Executor | None = None,
-    random_seed: int | None = None,
+    random_seed: int | Sequence[int] | None = None,
     normality: bool = True,
     progressbar: bool = True,
     **sample_options: Any,

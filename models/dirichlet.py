@@ -5,19 +5,18 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from scipy.special import gammaln
 
 from ..core.base import Family, Minimum, choose_base, fitted_weibull
 from ..core.data import SurvivalData, read
 from ..core.interval_cells import IntervalCells
 from ..core.mixture_curves import KERNELS
 from ..core.notices import PriorWarning, rows_at, warn
-from ..core.processes import LEARNED, BetaStacyProcess
+from ..core.processes import LEARNED, BetaStacyProcess, positive
 from ..samplers.laws.mixture import MixtureLaw
 from ..samplers.laws.observable import ObservableLaw
 from ..samplers.laws.sticks import AtomLaw
 from ..samplers.plan import Plan
-from ..samplers.sticks import sticks_needed
+from ..samplers.sticks import log_partition_odds, sticks_needed
 from . import cautions
 from .assembly import Learned, add_marginal, add_record, gibbs_model
 from .hazard import hazard_model
@@ -66,6 +65,7 @@ def stick_breaking(
     base: Any = None,
     truncation: int | None = None,
     kernel: str | None = None,
+    spread: float | None = None,
     missing: str = "raise",
 ) -> Any:
     """Sethuraman's construction, truncated, with `weight` and `atom` in the posterior.
@@ -80,6 +80,9 @@ def stick_breaking(
     concentration, base
         As in `dirichlet_process`. With a kernel, `base` is the law of the components' scales,
         and must be exponential, Weibull or lognormal.
+    spread
+        With a kernel: the sd of log time, which scales the priors of the components' spreads and
+        coefficients. The default is that of the best-fitting Weibull distribution.
     truncation
         The number of sticks. The default comes from `bs.samplers.sticks_needed`. One that is too
         small is refused, or reported by the posterior mass that is left for the last stick.
@@ -91,8 +94,10 @@ def stick_breaking(
     supports = {"intervals", "regression"} if kernel else {"intervals"}
     found = read(formula, data, model="stick_breaking", supports=supports, missing=missing)
     if kernel is None:
+        if spread is not None:
+            raise ValueError("spread needs a kernel.")
         return _atoms(found, concentration, base, truncation)
-    return _mixture(found, concentration, base, truncation, kernel)
+    return _mixture(found, concentration, base, truncation, kernel, spread)
 
 
 def _atoms(data: SurvivalData, concentration: Any, base: Any, truncation: int | None) -> Any:
@@ -148,8 +153,8 @@ def _largest_concentration(concentration: Any, learned: Learned, clusters: int, 
         return float(concentration)
     logs = np.linspace(-20, 14, 3401)
     values = np.exp(logs)
-    density = (
-        learned["concentration"](logs) + clusters * logs + gammaln(values) - gammaln(values + rows)
+    density = learned["concentration"](logs) + log_partition_odds(
+        values, clusters, np.array([rows])
     )
     totals = np.cumsum(np.exp(density - density.max()))
     return float(values[np.searchsorted(totals, 0.999 * totals[-1])])
@@ -165,7 +170,12 @@ def _within_limit(sticks: int) -> int:
 
 
 def _mixture(
-    data: SurvivalData, concentration: Any, base: Any, truncation: int | None, kernel: str
+    data: SurvivalData,
+    concentration: Any,
+    base: Any,
+    truncation: int | None,
+    kernel: str,
+    spread: float | None,
 ) -> Any:
     outcome, learned = data.outcome, Learned()
     if (at_zero := outcome.exact & (outcome.time == 0)).any():
@@ -178,7 +188,7 @@ def _mixture(
         "concentration", 2.0 if concentration is None else concentration
     )
     weibull = fitted_weibull(outcome)
-    spread = float(np.pi / np.sqrt(6) / weibull.shape)  # the sd of log time
+    spread = positive("spread", np.pi / np.sqrt(6) / weibull.shape if spread is None else spread)
     centre = Family("lognormal", weibull.scale * np.log(2) ** (1 / weibull.shape), 1.5 * spread)
     base = centre if base is None else choose_base(base, 1 / centre.scale)
     if not isinstance(base, Family):

@@ -58,11 +58,11 @@ def open_fit(fit: Any, law: Law | None = None) -> Fit:
     if isinstance(fit, Fit):
         return fit
     recorded = _record_of(fit)
-    if law is None:
-        tables = fit["constant_data"]
-        outcomes = tables[record.OUTCOME].values
-        columns = tables[record.COLUMNS].values if recorded["levels"] else outcomes[:0]
-        law = record.decode(recorded, outcomes, columns)
+    tables = fit["constant_data"]
+    outcomes = tables[record.OUTCOME].values
+    columns = tables[record.COLUMNS].values if recorded["levels"] else outcomes[:0]
+    record.check_tables(recorded, outcomes, columns)
+    law = law or record.decode(recorded, outcomes, columns)
     name = "posterior" if "posterior" in fit.children else "prior"
     group = fit[name].to_dataset() if name in fit.children else xr.Dataset()
     if absent := [variable for variable in law.variables if variable not in group]:

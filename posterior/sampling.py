@@ -2,6 +2,7 @@
 
 import numbers
 import time
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -22,6 +23,11 @@ from .newdata import Selection
 from .routes import Run, Sampled, sample_gibbs, sample_marginal
 
 _MOST_STORED_CURVES = 12
+
+
+@cache
+def _version() -> str:
+    return version("bnpsurv")
 
 
 def sample(
@@ -98,7 +104,7 @@ def sample(
         route=route,
         convergence="; ".join(problems) or "passed",
         sampling_time=time.perf_counter() - started,
-        bnpsurv_version=version("bnpsurv"),
+        bnpsurv_version=_version(),
     )
     return tree
 
@@ -122,9 +128,13 @@ def _sample_with_pymc(model: Any, run: Run, options: dict[str, Any]) -> xr.DataT
 def _as_tree(model: Any, sampled: Sampled) -> xr.DataTree:
     def dataset(arrays: dict[str, Array], leading: tuple[str, ...]) -> xr.Dataset:
         dims = {name: (*leading, *model.named_vars_to_dims.get(name, ())) for name in arrays}
-        result = xr.Dataset({name: (dims[name], values) for name, values in arrays.items()})
-        labels = {dim: model.coords.get(dim) or np.arange(n) for dim, n in result.sizes.items()}
-        return result.assign_coords({dim: np.asarray(values) for dim, values in labels.items()})
+        sizes = {
+            d: n for name, v in arrays.items() for d, n in zip(dims[name], v.shape, strict=True)
+        }
+        coords = {
+            dim: np.asarray(model.coords.get(dim) or np.arange(n)) for dim, n in sizes.items()
+        }
+        return xr.Dataset({name: (dims[name], values) for name, values in arrays.items()}, coords)
 
     constants = {variable.name: variable.get_value() for variable in model.data_vars}
     groups = {"posterior": dataset(sampled.posterior, ("chain", "draw"))}

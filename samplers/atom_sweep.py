@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core import special
 from ..core.arrays import Array
-from ..core.compiled import kernel
+from ..core.compiled import kernel, leaf
 from ..core.interval_cells import IntervalCells
 from .streams import exponential, gamma, log_gamma, normal, uniform
 
@@ -36,7 +36,7 @@ class AtomData(NamedTuple):
         return cls(cells.low, cells.high, cells.count, starts[0], by_high, starts[1])
 
 
-@kernel
+@leaf
 def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
     """An open cell in a range, from the base. `clock` has A at each end, and then infinity."""
     first, last = low // 2, (high - 1) // 2
@@ -47,12 +47,12 @@ def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
     return 2 * first + 1
 
 
-@kernel
+@leaf
 def _log_base_mass(clock: Array, cell: int) -> float:
     return math.log(-math.expm1(clock[cell // 2] - clock[cell // 2 + 1])) - clock[cell // 2]
 
 
-@kernel
+@leaf
 def _transfer(
     data: AtomData, held: Array, source: int, target: int, mass: float, apply: bool
 ) -> float:
@@ -84,7 +84,7 @@ def _transfer(
     return total + math.log(product)
 
 
-@kernel
+@leaf
 def _nearness(cell: Array, heavy: int, atom: int, out: Array) -> float:
     """How likely `_nearby` is to reach each other heavy atom from this one, up to a constant."""
     total = 0.0
@@ -95,7 +95,7 @@ def _nearness(cell: Array, heavy: int, atom: int, out: Array) -> float:
     return total
 
 
-@kernel
+@leaf
 def _nearby(cell: int, cells: int, stream: Array) -> int:
     """Another cell, at a distance that is uniform on the log scale; −1 if it has no base mass."""
     distance = int(cells ** uniform(stream))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core import special
 from ..core.arrays import Array
-from ..core.compiled import kernel
+from ..core.compiled import kernel, leaf
 from ..core.jump_density import GAMMA, TABLE, JumpDensity, log_factor, log_q
 from ..core.marginal import LONGEST_DECAY, exponentiate
 from ..core.risk_sets import Layout, risk_sums
@@ -24,7 +24,7 @@ LISTS_EVERY_JUMP_FROM = 0.02
 change a sum of jumps in double precision are left out."""
 
 
-@kernel
+@leaf
 def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array) -> float:
     """Rejection from the gamma density that the jump's tends to in a large risk set."""
     power, half_total = density.power, 0.5 * special.total_of(weights)
@@ -41,7 +41,7 @@ def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array
             return y
 
 
-@kernel
+@leaf
 def _any_jump(
     density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
 ) -> float:
@@ -67,7 +67,7 @@ def _any_jump(
             return math.exp(s)
 
 
-@kernel
+@leaf
 def death_jump(
     density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
 ) -> float:
@@ -85,7 +85,7 @@ def death_jump(
     return _any_jump(density, piece, rate, weights, stream, work)
 
 
-@kernel
+@leaf
 def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, out: Array) -> None:
     """One cheap try at every death time at once, as if untied. Negative where it is undecided.
 
@@ -103,7 +103,7 @@ def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, ou
         out[k] = y if uniform_at(key, 2 * k + 1) < bound else -y
 
 
-@kernel
+@leaf
 def _settle(density: JumpDensity, key: Key, k: int, weight: float, y: float) -> bool:
     """Decide a try of `_untied_jumps` by its exact acceptance probability."""
     e, lift = -special.log(uniform_at(key, 2 * k)), 0.5 * min(density.power, 0.0)
@@ -158,7 +158,7 @@ def draw_death_jumps(
     return sizes, risk
 
 
-@kernel
+@leaf
 def _envelope(
     density: JumpDensity, scale: float, tilt: float, floor: float
 ) -> tuple[float, float, float]:
@@ -172,11 +172,20 @@ def _envelope(
     return split, height * width, height * math.exp(-tilt * split) / (tilt * split)
 
 
-@kernel
+@leaf
 def _propose(
-    density: JumpDensity, tilt: float, floor: float, split: float, small: bool, stream: Array
+    density: JumpDensity,
+    tilt: float,
+    span: float,
+    split: float,
+    at_split: float,
+    small: bool,
+    stream: Array,
 ) -> tuple[float, float]:
-    """A size from the envelope, and the log of the density's ratio to the envelope there."""
+    """A size from the envelope, and the log of the density's ratio to the envelope there.
+
+    `span` is how far below the split the sizes reach in log y, and `at_split` is log q there.
+    """
     order = density.order
     if order > 1.0:
         return softplus(log_gamma(stream, order) - log_gamma(stream, tilt)), 0.0
@@ -187,10 +196,10 @@ def _propose(
         y = split * special.exp(-exponential(stream) / order)
         ratio = -tilt * y
     else:
-        depth = uniform(stream) * special.log(split / floor)
+        depth = uniform(stream) * span
         y = split * special.exp(-depth)
         ratio = -tilt * y - order * depth
-    return y, ratio + density.power * (log_q(y) - log_q(split))
+    return y, ratio + density.power * ((log_q(y) if y > 1e-8 else -0.5 * y) - at_split)
 
 
 @kernel
@@ -233,23 +242,26 @@ def draw_other_jumps(
                 least *= math.exp(-min(high, LONGEST_DECAY))
             floor = 2.0**-53 / (heaviest + least)
             split, below, above = _envelope(density, top, least, floor)
+            span, at_split = math.log(split / floor), log_q(split)
             stream[0] = branch(branch(branch(keys[draw], 2), piece), block)
             clock = low + exponential(stream) / (below + above)
             spare -= low >= horizon
             while clock < high:
                 small = uniform(stream) * (below + above) < below
-                y, log_ratio = _propose(density, least, floor, split, small, stream)
+                y, log_ratio = _propose(density, least, span, split, at_split, small, stream)
                 while cell < len(ends) and ends[cell] < clock:
                     cell += 1
                 if cell < len(ends):
                     log_ratio -= y * at_risk[cell]
                 if density.decays and clock < LONGEST_DECAY:
                     log_ratio -= (
-                        clock - low + y * least * math.expm1(min(high, LONGEST_DECAY) - clock)
+                        clock
+                        - low
+                        + y * least * -special.one_minus_exp(clock - min(high, LONGEST_DECAY))
                     )
                 if density.kind == TABLE:
                     log_ratio += log_factor(density, piece, math.log(y))
-                if -exponential(stream) < log_ratio:
+                if uniform(stream) < special.exp(log_ratio):
                     clocks.append(clock)
                     sizes.append(min(y, LARGEST_JUMP))
                     total += sizes[-1] if clock > start else 0.0

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import special
 from ..core.arrays import Array
-from ..core.compiled import inlined, kernel
+from ..core.compiled import inlined, kernel, leaf
 from ..core.mixture_curves import noise_between, noise_log_density
 from .splits import draw_logits
 from .sticks import size_biased_labels, stick_shapes
@@ -40,7 +40,7 @@ class ComponentPrior(NamedTuple):
     coef_sd: float
 
 
-@kernel
+@leaf
 def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
     noise = math.log(exponential(stream)) if prior.weibull else normal(stream)
     out[0] = prior.centre + prior.width * noise
@@ -49,7 +49,7 @@ def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
         out[index] = prior.coef_sd * normal(stream)
 
 
-@kernel
+@leaf
 def component_log_prior(prior: ComponentPrior, component: Array) -> float:
     total = noise_log_density(prior.weibull, (component[0] - prior.centre) / prior.width)
     total -= 2.0 * SPREAD_SHAPE * component[1] + prior.spread_scale * math.exp(-2.0 * component[1])
@@ -117,7 +117,7 @@ def _allocate(
                 break
 
 
-@kernel
+@leaf
 def _log_posterior(
     data: MixtureData, prior: ComponentPrior, rows: Array, components: Array, k: int
 ) -> float:
@@ -134,7 +134,7 @@ def _log_posterior(
     return total + math.log(product)
 
 
-@kernel
+@leaf
 def _move_component(
     data: MixtureData, prior: ComponentPrior, rows: Array, components: Array, k: int, stream: Array
 ) -> None:

@@ -86,12 +86,15 @@ def read_record(text: str) -> dict[str, Any]:
     return record
 
 
-def decode(record: dict[str, Any], outcomes: Array, columns: Array) -> Law:
+def check_tables(record: dict[str, Any], outcomes: Array, columns: Array) -> None:
     if _checksum(outcomes, columns) != record["checksum"]:
         raise ValueError(
             "The data in the fit is not the data that its model was built from. pm.set_data does "
             "not work on these models, and constant_data must stay whole; build a new model instead."
         )
+
+
+def decode(record: dict[str, Any], outcomes: Array, columns: Array) -> Law:
     syntax = Syntax.parse(record["formula"], record["names"])
     held = {
         name: row if levels is None else pd.Categorical.from_codes(row.astype(int), levels)

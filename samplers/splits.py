@@ -13,7 +13,7 @@ from ..core.compiled import kernel
 from .laws.law import Hyperpriors
 from .streams import log_gamma, uniform
 
-_LATTICE_POINTS = 12
+_LATTICE_POINTS = 32
 
 
 @kernel
@@ -56,7 +56,7 @@ def move_parameters(
     It needs one call of `log_likelihood` on all its points, and no tuning.
     """
     for name in names:
-        spacing = 0.01 * 50 ** uniform(stream)
+        spacing = 0.01 * 40 ** uniform(stream)
         offsets = np.arange(_LATTICE_POINTS) - int(uniform(stream) * _LATTICE_POINTS)
         logs = np.log(state[name]) + spacing * offsets
         points = {key: np.full(_LATTICE_POINTS, state[key]) for key in hyperpriors}

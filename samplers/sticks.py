@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import gammaln
 
 from ..core.arrays import Array
 from ..core.compiled import kernel
@@ -18,6 +19,12 @@ def sticks_needed(clusters: int, rows: int, concentration: float, tolerance: flo
     """
     spare = math.log(rows * max(concentration, 1.0) / tolerance) / math.log1p(1 / concentration)
     return clusters + 1 + math.ceil(spare)
+
+
+def log_partition_odds(concentration: Array, clusters: int, rows: Array) -> Array:
+    """The part of a partition's probability that depends on c; `rows` has each stratum's size."""
+    c = concentration[:, None]
+    return clusters * np.log(concentration) + (gammaln(c) - gammaln(c + rows)).sum(axis=1)
 
 
 def log_weights(logits: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import special
 from ..core.arrays import Array
-from ..core.compiled import inlined, kernel
+from ..core.compiled import inlined, kernel, leaf
 
 type Key = np.uint64
 
@@ -83,7 +83,7 @@ def exponential(stream: Array) -> float:
     return -special.log(uniform(stream))
 
 
-@kernel
+@leaf
 def normal(stream: Array) -> float:
     """Marsaglia's polar method."""
     while True:
@@ -93,7 +93,7 @@ def normal(stream: Array) -> float:
             return u * math.sqrt(-2.0 * special.log(radius) / radius)
 
 
-@kernel
+@leaf
 def gamma(stream: Array, shape: float) -> float:
     """Marsaglia and Tsang's method, for a shape of at least 1."""
     if shape == 1.0:
@@ -109,7 +109,7 @@ def gamma(stream: Array, shape: float) -> float:
                 return d * v
 
 
-@kernel
+@leaf
 def log_gamma(stream: Array, shape: float) -> float:
     """The log of a gamma variable of any shape. The variable itself underflows for small shapes."""
     if shape >= 1.0:
@@ -117,7 +117,7 @@ def log_gamma(stream: Array, shape: float) -> float:
     return special.log(gamma(stream, shape + 1.0)) - exponential(stream) / shape
 
 
-@kernel
+@leaf
 def softplus(x: float) -> float:
     """log(1 + e^x): for a logit x, minus the log of the complementary probability."""
     return max(x, 0.0) + math.log1p(math.exp(-abs(x)))

@@ -8,7 +8,7 @@ import numpy as np
 from ..core import special
 from ..core.arrays import Array
 from ..core.base import Base, log_mass
-from ..core.compiled import inlined, kernel
+from ..core.compiled import inlined, kernel, leaf
 from ..core.outcomes import Outcome
 from ..core.tree import Nodes, Partition
 from .splits import draw_logits
@@ -60,7 +60,7 @@ def counts_by_branch(nodes: Nodes, by_node: Array) -> Array:
     return counts
 
 
-@kernel
+@leaf
 def _cumulate(mass: Array, sums: Array) -> None:
     """Row 0 gets the mass before each edge, and row 1 minus the mass after it.
 
@@ -88,7 +88,7 @@ def _span(
     )
 
 
-@kernel
+@leaf
 def _log_likelihood(data: TreeData, mass: Array, sums: Array, terms: Array) -> float:
     _cumulate(mass, sums)
     _, low, high, low_share, high_share, count = data
@@ -119,7 +119,7 @@ def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Arra
     return counts_by_branch(nodes, by_node)
 
 
-@kernel
+@leaf
 def _choose_blocks(nodes: Nodes, data: TreeData, stream: Array) -> tuple[int, int, int]:
     """Two adjacent runs of leaves: a node near a censored observation, and some of what follows.
 

@@ -10,6 +10,7 @@ from ...core.curves import Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
 from ...core.mixture_curves import MixtureCurves
+from ...core.processes import LEARNED
 from ...core.special import linear_predictor
 from ..mixture_sweep import (
     SPREAD_SHAPE,
@@ -19,10 +20,12 @@ from ..mixture_sweep import (
     log_likelihood,
     sweep_mixture,
 )
-from ..splits import move_parameters
-from ..sticks import log_weights
+from ..splits import log_evidence, move_parameters
+from ..sticks import log_weights, stick_shapes
 from .law import Hyperpriors
 from .sticks import StickLaw
+
+_SWEEPS = 6
 
 
 class MixtureLaw(StickLaw):
@@ -57,7 +60,6 @@ class MixtureLaw(StickLaw):
             )
             for rows in data.members
         ]
-        self._sweeps = int(np.clip(30_000 // len(data), 5, 15))
 
     def to_record(self) -> dict[str, Any]:
         return super().to_record() | {"kernel": self.kernel, "spread": self.spread}
@@ -154,9 +156,7 @@ class MixtureLaw(StickLaw):
         concentration = self.concentration_in(state)
         counts = np.array(
             [
-                sweep_mixture(
-                    part, prior, concentration, np.array(logits), own, self._sweeps, stream
-                )
+                sweep_mixture(part, prior, concentration, np.array(logits), own, _SWEEPS, stream)
                 for part, logits, own in zip(
                     self._parts, state["stick_logit"], components, strict=True
                 )
@@ -171,7 +171,17 @@ class MixtureLaw(StickLaw):
 
             state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
             self._fill(state, components, counts == 0, stream)
-        return self.finish(state | self._variables(components), counts, stream, hyperpriors)
+        if self.concentration == LEARNED:
+            splits = np.concatenate([stick_shapes(row, 0.0) - [1.0, 0.0] for row in counts])
+            splits = splits[splits.sum(axis=1) > 0]
+
+            def labels(points: Draws) -> Array:
+                shapes = np.stack(np.broadcast_arrays(1.0, points["concentration"]), axis=-1)
+                return log_evidence(shapes[:, None], splits)
+
+            state = move_parameters(["concentration"], state, labels, hyperpriors, stream)
+        breaks = {"stick_logit": self.draw_breaks(state, counts, stream)}
+        return state | self._variables(components) | breaks
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> MixtureCurves:
         own = {name: draws[name][:, rows.stratum[0]] for name in self.latents}

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln
 
 from ...core.arrays import Array, Draws
 from ...core.base import Minimum, base_from_record
@@ -22,6 +21,7 @@ from ...core.processes import LEARNED, BetaStacyProcess, parameter
 from ...core.risk_sets import RiskSets
 from ...core.step_curves import Jumps, StepCurves
 from ..paths import draw_path, expected_jumps
+from ..sticks import log_partition_odds
 from ..streams import branch, gamma, path_keys, uniform_at
 from .law import Law
 
@@ -66,11 +66,11 @@ class ObservableLaw(Law):
     def log_likelihood(self, draws: Draws) -> Array:
         """Pólya's urn: each distinct observation is one draw from the base."""
         base, times, seen = self.base.at(draws), self._sets.death_time, self._counts > 0
-        c = parameter(self.concentration, "concentration", draws)
-        total = (gammaln(c) - gammaln(c + np.bincount(self.data.rows.stratum))).sum(axis=1)
+        c = parameter(self.concentration, "concentration", draws)[:, 0]
+        total = log_partition_odds(c, seen.sum(), np.bincount(self.data.rows.stratum))
         for part, atoms in ((base.first, seen[:, :-1].sum(axis=1)), (base.second, seen[:, -1])):
             own = times[atoms > 0]
-            terms = np.log(c) + part.log_hazard(own) - base.cumulative_hazard(own)
+            terms = part.log_hazard(own) - base.cumulative_hazard(own)
             total = total + terms @ atoms[atoms > 0]
         return total
 

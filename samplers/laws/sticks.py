@@ -15,8 +15,8 @@ from ...core.notices import SamplingWarning, warn
 from ...core.processes import LEARNED, parameter
 from ...core.step_curves import LARGEST_JUMP, Jumps, StepCurves
 from ..atom_sweep import AtomData, sweep_atoms
-from ..splits import draw_logits, log_evidence, logit_log_density, move_parameters
-from ..sticks import log_weights, size_biased_labels, stick_shapes
+from ..splits import draw_logits, logit_log_density, move_parameters
+from ..sticks import log_partition_odds, log_weights, size_biased_labels, stick_shapes
 from ..streams import take_uniforms
 from .law import GibbsLaw, Hyperpriors
 
@@ -92,19 +92,6 @@ class StickLaw(GibbsLaw):
         base, atoms = self.base.at(state), state[name].ravel()
         return float((base.log_hazard(atoms) - base.cumulative_hazard(atoms)).sum())
 
-    def finish(self, state: Draws, counts: Array, stream: Array, hyperpriors: Hyperpriors) -> Draws:
-        """Given the counts by stick: a learned concentration, sticks integrated out; the sticks."""
-        if self.concentration == LEARNED:
-            splits = np.concatenate([stick_shapes(row, 0.0) - [1.0, 0.0] for row in counts])
-            splits = splits[splits.sum(axis=1) > 0]
-
-            def evidence(points: Draws) -> Array:
-                shapes = np.stack(np.broadcast_arrays(1.0, points["concentration"]), axis=-1)
-                return log_evidence(shapes[:, None], splits)
-
-            state = move_parameters(["concentration"], state, evidence, hyperpriors, stream)
-        return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
-
     def check_draws(self, draws: Draws) -> None:
         leftover = np.exp(-np.logaddexp(0, draws["stick_logit"]).sum(axis=-1)).mean(axis=0).max()
         if leftover > _MOST_LEFTOVER:
@@ -174,6 +161,16 @@ class AtomLaw(StickLaw):
             )
             for cells, part, clock, atoms, own in starts
         ]
+        if self.concentration == LEARNED:
+            count, rows = (
+                sum(len(size) for _, size in clusters),
+                np.bincount(self.data.rows.stratum),
+            )
+
+            def partitions(points: Draws) -> Array:
+                return log_partition_odds(points["concentration"], count, rows)
+
+            state = move_parameters(["concentration"], state, partitions, hyperpriors, stream)
         if self.base.learned:
             bounds = [c.bounds(place) for c, (place, _) in zip(self._cells, clusters, strict=True)]
             left, right = np.concatenate(bounds, axis=1)
@@ -187,7 +184,7 @@ class AtomLaw(StickLaw):
 
             state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
         state, counts = self._label(state, clusters, stream)
-        return self.finish(state, counts, stream, hyperpriors)
+        return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
 
     def _label(
         self, state: Draws, clusters: list[tuple[Array, Array]], stream: Array

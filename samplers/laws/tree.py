@@ -62,7 +62,7 @@ class TreeLaw(GibbsLaw):
         return {"split_logit": {"stratum": self.data.strata, "node": nodes}}
 
     def _alpha(self, state: Draws) -> Array:
-        unit = self.partition.unit_alpha(self.base.at(state))
+        unit = self.partition.unit_alpha(self.base.at(state))[0]
         return parameter(self.precision, "precision", state) * unit
 
     def _tree(self, draws: Draws, logits: Array, curves: int = 1) -> TreeCurves:
@@ -99,17 +99,13 @@ class TreeLaw(GibbsLaw):
             "split_logit": self._given_times(state, [o.time for o in self._outcomes], stream, 1.0)
         }
 
-    def _counts(self, times: Array, base: Base) -> Array:
-        leaves = np.bincount(
-            self.partition.leaf_of(times, base)[0], minlength=self.partition.leaves
-        )
-        return self.partition.nodes.counts_within(leaves)
-
     def _given_times(
         self, state: Draws, times: list[Array], stream: Array, extra: float = 0.0
     ) -> Array:
         alpha, base = self._alpha(state) + extra, self.base.at(state)
-        return np.array([draw_logits(alpha + self._counts(part, base), stream) for part in times])
+        by_leaf = np.concatenate([self.partition.count_leaves(part, base) for part in times])
+        counts = self.partition.nodes.counts_within(by_leaf)
+        return np.array([draw_logits(alpha + part, stream) for part in counts])
 
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         parts, nodes = self._fixed, self.partition.nodes
@@ -145,22 +141,13 @@ class TreeLaw(GibbsLaw):
 
         def evidence(points: Draws) -> Array:
             base, total = self.base.at(points), np.zeros(len(points["base_scale"]))
-            each = [{name: values[i] for name, values in points.items()} for i in range(len(total))]
-            alpha = np.array(
-                [
-                    self._alpha(one)
-                    for one in (each if self.partition.cuts is not None else each[:1])
-                ]
-            )
-            leaves, edges = self.partition.leaves, self.partition.edges(base)
+            edges, alpha = self.partition.edges(base), self.partition.unit_alpha(base)
+            alpha = alpha * parameter(self.precision, "precision", state)
             for part in times:
-                found = np.broadcast_to(self.partition.leaf_of(part, base), (len(total), len(part)))
-                by_leaf = np.array([np.bincount(row, minlength=leaves) for row in found])
+                by_leaf = self.partition.count_leaves(part, base)
                 total += (base.log_hazard(part) - base.cumulative_hazard(part)).sum(axis=1)
                 total -= (by_leaf * log_mass(edges[:, :-1], edges[:, 1:])).sum(axis=1)
-                total += log_evidence(
-                    alpha, np.array([self.partition.nodes.counts_within(row) for row in by_leaf])
-                )
+                total += log_evidence(alpha, self.partition.nodes.counts_within(by_leaf))
             return total
 
         state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
