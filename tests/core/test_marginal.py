@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import slow_twin
+from scipy import special
+
+from bnpsurv.core.base import Family
+from bnpsurv.core.marginal import MarginalLikelihood
+from bnpsurv.core.outcomes import Outcome
+from bnpsurv.core.processes import (
+    BetaProcess,
+    BetaStacyProcess,
+    CompoundPoisson,
+    GammaProcess,
+    Piecewise,
+)
+from bnpsurv.core.risk_sets import RiskSets
+from bnpsurv.core.tie_integral import log_tie_integral, workspace
+
+BASE = Family("exponential", 5.0)
+
+
+def process_of(kind, c):
+    if kind == "compound":
+        return CompoundPoisson(None, 0.3, c, BASE)
+    return {"beta": BetaProcess, "gamma": GammaProcess}[kind](c, BASE)
+
+
+@pytest.mark.parametrize("kind", ["beta", "gamma", "compound"])
+@pytest.mark.parametrize(
+    ("ties", "survivors", "c"),
+    [
+        (1, 0, 1e-6),
+        (1, 3, 1),
+        (1, 1e9, 1),
+        (2, 0, 0.1),
+        (3, 40, 2),
+        (50, 5, 1),
+        (50, 3e4, 1),
+        (5000, 0, 1e-3),
+        (5000, 4000, 1),
+        (5000, 3e6, 1),
+    ],
+)
+def test_tie_integral_against_high_precision(kind, ties, survivors, c):
+    weights = np.random.default_rng(ties).choice([0.2, 1.0, 3.5], ties)
+    process = process_of(kind, float(c))
+    value = log_tie_integral(
+        process.density, 0, float(c), float(survivors), weights, workspace(ties), np.zeros(0)
+    )[0]
+    value += np.log(process.scale_and_tilt({})[0].item()) + special.gammaln(
+        ties + process.density.order
+    )
+    expected = slow_twin.log_tie_integral(slow_twin.levy_density(kind, c, 0.3), weights, survivors)
+    assert value == pytest.approx(expected, rel=1e-12, abs=1e-10)
+
+
+def tied_rows(count, delayed, strata=1, digits=0):
+    rng = np.random.default_rng(count)
+    time, event = (1 + rng.exponential(4, count)).round(digits), rng.random(count) < 0.7
+    entry = np.floor(time * rng.random(count)) if delayed else np.full(count, -1.0)
+    outcome = Outcome(entry, time, np.where(event, time, np.inf), event.astype(int))
+    return outcome, np.arange(count) % strata, rng.normal(size=count)
+
+
+def likelihood_of(process, outcome, stratum):
+    sets = RiskSets(outcome, stratum, stratum.max() + 1, breaks=process.breaks)
+    likelihood = MarginalLikelihood(process, sets)
+    return likelihood, likelihood.cells({}), sets.order
+
+
+@pytest.mark.parametrize(
+    ("kind", "delayed"), [("beta", True), ("gamma", False), ("compound", True)]
+)
+def test_likelihood_against_its_definition(kind, delayed):
+    outcome, stratum, eta = tied_rows(12, delayed, strata=2)
+    likelihood, cells, order = likelihood_of(process_of(kind, 1.5), outcome, stratum)
+    density, expected = slow_twin.levy_density(kind, 1.5, 0.3), 0
+    for rows in (stratum == 0, stratum == 1):
+        part = outcome[rows]
+        expected += slow_twin.log_likelihood(
+            density, 0.2, part.entry, part.time, part.status > 0, np.exp(eta[rows])
+        )
+    assert likelihood(eta[None, order], cells)[0] == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "process",
+    [
+        BetaProcess(Piecewise([2.5, 6], [1, 20, 0.1]), BASE),
+        GammaProcess(0.5, BASE),
+        BetaStacyProcess(3.0, BASE),
+        CompoundPoisson(None, 1e-4, 1.0, BASE),
+        CompoundPoisson(None, 2.0, 0.2, BASE),
+    ],
+    ids=lambda process: process.name,
+)
+@pytest.mark.parametrize(("delayed", "digits"), [(False, 6), (True, 0), (True, 1)])
+def test_gradient_against_finite_differences(process, delayed, digits):
+    outcome, stratum, eta = tied_rows(300, delayed, 2, digits)
+    likelihood, cells, _ = likelihood_of(process, outcome, stratum)
+    value, gradient = likelihood.with_gradient(eta[None], cells)
+    # The value alone takes the vectorised path, so this compares the two as well.
+    assert likelihood(eta[None], cells)[0] == pytest.approx(value, abs=1e-8)
+    steps = 1e-4 * np.eye(len(eta))
+    numeric = (likelihood(eta + steps, cells) - likelihood(eta - steps, cells)) / 2e-4
+    np.testing.assert_allclose(gradient, numeric, atol=1e-6)
+
+
+def test_late_entrants_of_huge_weight_do_not_cancel_the_risk_set():
+    outcome = Outcome(
+        np.array([0.0, 0, 5, 5]),
+        np.array([1.0, 2, 6, 7]),
+        np.full(4, np.inf),
+        np.array([1, 1, 1, 1]),
+    )
+    sets = RiskSets(outcome, np.zeros(4, int), 1)
+    for huge in (1e20, 1e60):
+        surviving = sets.sums(np.array([0.3, 0.7, huge / 3, huge / 7]))[1]
+        np.testing.assert_allclose(surviving, [0.7, 0, huge / 7, 0], rtol=1e-14)

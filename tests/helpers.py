@@ -1,0 +1,91 @@
+"""Shared data, and assertions whose tolerance is the Monte Carlo error."""
+
+from functools import partial
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from arviz_stats.base import array_stats
+from scipy import stats
+
+import bnpsurv as bs
+
+SIGMAS = 4.5
+"""A correct sampler fails one comparison in 150,000."""
+
+SMALL = {"t": [0.8, 1, 2.7, 3.1, 5.4, 7, 9.2, 12.1], "e": [1, 0, 0, 1, 1, 0, 1, 0]}
+SMALL_BASE = stats.expon(scale=1 / 0.12)
+SMALL_TIMES = [0.8, 2, 5.4, 8, 15]
+EXAMPLE_A = {"left": [1, 2, 0, 4], "right": [np.inf, np.inf, 3, np.inf]}
+EXAMPLE_B = {"left": [0, 2, 0, 0, 5], "right": [1, np.inf, 3, 4, np.inf]}
+THERNEAU_2 = {
+    "start": [1, 2, 5, 2, 1, 7, 3, 4, 8, 8],
+    "stop": [2, 3, 6, 7, 8, 9, 9, 9, 14, 17],
+    "event": [1] * 7 + [0] * 3,
+    "x": [1, 0, 0, 1, 0, 1, 1, 1, 0, 0],
+}
+
+COX_FACTORIES = {
+    "beta": bs.models.beta_process,
+    "gamma": bs.models.gamma_process,
+    "compound": bs.models.compound_poisson,
+    "stacy": partial(bs.models.neutral_to_the_right, process=bs.processes.BetaStacyProcess()),
+}
+FACTORIES = COX_FACTORIES | {
+    "dirichlet": bs.models.dirichlet_process,
+    "observable": bs.models.observable_dirichlet,
+    "sticks": bs.models.stick_breaking,
+    "tree": bs.models.polya_tree,
+    "lognormal": partial(bs.models.stick_breaking, kernel="lognormal"),
+    "weibull": partial(bs.models.stick_breaking, kernel="weibull"),
+    "exponential": bs.models.exponential_gamma,
+}
+
+
+def sample(model, draws=1000, chains=2, **options):
+    return bs.sample(model, draws, chains, **{"random_seed": 1, "progressbar": False} | options)
+
+
+def quick(model, draws=40):
+    """A few draws, for tests of properties that hold draw by draw."""
+    with bs.core.notices.silenced():
+        return sample(model, draws, 1, tune=10)
+
+
+def plain_pymc(model, draws=1000, **options):
+    defaults = {"chains": 2, "cores": 1, "random_seed": 1, "quiet": True}
+    return pm.sample(draws, model=model, compute_convergence_checks=False, **defaults | options)
+
+
+def _values(draws):
+    return (
+        draws.transpose("chain", "draw", ...).values if isinstance(draws, xr.DataArray) else draws
+    )
+
+
+def mean_and_error(draws):
+    values = _values(draws).astype(float)
+    with np.errstate(all="ignore"):
+        error = array_stats.mcse(values, chain_axis=0, draw_axis=1)
+    return values.mean(axis=(0, 1)), np.nan_to_num(error)
+
+
+def assert_mean(draws, expected, slack=1e-6):
+    """`slack` is for the digits of the expected value."""
+    mean, error = mean_and_error(draws)
+    off = np.abs(mean - np.reshape(expected, mean.shape) if np.ndim(expected) else mean - expected)
+    assert (off <= SIGMAS * error + slack).all(), (mean, expected, error)
+
+
+def assert_moments(draws, mean, sd):
+    values = _values(draws)
+    assert_mean(values, mean)
+    assert_mean((values - np.reshape(mean, values.shape[2:])) ** 2, np.square(sd))
+
+
+def assert_same_mean(first, second):
+    (one, first_error), (two, second_error) = mean_and_error(first), mean_and_error(second)
+    assert (np.abs(one - two) <= SIGMAS * np.hypot(first_error, second_error) + 1e-9).all(), (
+        one,
+        two,
+    )

@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from helpers import quick, sample
+from saved_fits.make import CASES, answers
+
+import bnpsurv as bs
+
+SAVED = Path(__file__).parents[1] / "saved_fits"
+
+
+def with_record(fit, **changes):
+    tables = fit["constant_data"].to_dataset()
+    record = json.loads(tables["bnpsurv_record_json"].item()) | changes
+    fit["constant_data"] = tables.assign_coords(bnpsurv_record_json=[json.dumps(record)])
+    return fit
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fits_saved_in_format_1_give_the_answers_they_gave(name):
+    fit = xr.load_datatree(SAVED / "format_1" / f"{name}.nc")
+    np.testing.assert_allclose(answers(name, fit), fit["answers"]["values"], rtol=1e-8)
+
+
+def test_a_new_process_gives_identical_answers(veteran, tmp_path):
+    formula = "Surv(time, status) ~ bs(age, df=3) + poly(karno, 2) + C(prior) + strata(trt)"
+    process = bs.processes.CustomProcess(lambda t, x: np.exp(-x), 0.01)
+    fit = quick(bs.models.neutral_to_the_right(formula, veteran, process=process))
+    fit.to_netcdf(tmp_path / "fit.nc")
+    query = "bs.rmst(fit, 300, bs.datasets.load('veteran').iloc[::40]).values.tolist()"
+    script = f"import sys, xarray as xr, bnpsurv as bs; fit = xr.load_datatree(sys.argv[1]); print({query})"
+    printed = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "fit.nc"],
+        capture_output=True,
+        check=True,
+        cwd=tmp_path,
+    )
+    assert json.loads(printed.stdout) == bs.rmst(fit, 300, veteran.iloc[::40]).values.tolist()
+
+
+def test_newer_and_foreign_files_are_refused(veteran_fit):
+    with pytest.raises(ValueError, match="not a fit of a bnpsurv model"):
+        bs.survival(xr.DataTree.from_dict({"posterior": veteran_fit["posterior"].to_dataset()}))
+    with pytest.raises(TypeError, match="whole result"):
+        bs.survival(veteran_fit["posterior"].to_dataset())
+    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
+        bs.survival(with_record(veteran_fit, format=2))
+
+
+def test_a_formula_in_a_file_cannot_run_code(veteran_fit, tmp_path):
+    formula = f"Surv(time, status) ~ karno + age + trt + I(open('{tmp_path}/ran', 'w'))"
+    with pytest.raises(ValueError, match="not allowed"):
+        bs.survival(with_record(veteran_fit, formula=formula))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_paths_of_another_algorithm_are_redrawn_with_a_notice(veteran_fit):
+    with pytest.warns(bs.SamplingWarning, match="redrawn from the same posterior"):
+        bs.survival(with_record(veteran_fit, paths={"algorithm": 1, "check": [1.0] * 6}), 10)
+
+
+def test_changed_data_or_cut_parameters_are_refused(leukemia, veteran_fit):
+    with pytest.raises(ValueError, match="cut or reordered along 'coef'"):
+        bs.survival(veteran_fit.sel(coef=["age", "karno", "trt"]))
+    with bs.models.beta_process("Surv(weeks, relapse)", leukemia) as model:
+        pm.set_data({"bnpsurv_outcome": model["bnpsurv_outcome"].get_value() * 2})
+    with pytest.raises(ValueError, match="set_data"):
+        sample(model)
+
+
+def test_the_file_holds_no_unused_column_or_subject_name_and_does_not_grow_with_draws_times_rows(
+    tmp_path,
+):
+    frame = bs.diagnostics.Scenario(coefficients=(0.5,)).simulate(2000, 1)
+    frame = frame.assign(name=[f"patient {row}" for row in range(2000)], note="secret")
+    sample(bs.models.beta_process("Surv(time, event) ~ x1", frame, subject="name")).to_netcdf(
+        tmp_path / "fit.nc"
+    )
+    content = (tmp_path / "fit.nc").read_bytes()
+    assert b"patient" not in content
+    assert b"secret" not in content
+    assert len(content) < 2000 * 2000 * 8 / 50

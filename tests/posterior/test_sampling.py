@@ -1,0 +1,87 @@
+import signal
+import threading
+
+import numpy as np
+import pymc as pm
+import pytest
+from helpers import SMALL, assert_same_mean, sample
+
+import bnpsurv as bs
+from bnpsurv.posterior import progress
+from bnpsurv.samplers import independence
+
+
+def test_routes(veteran, veteran_fit):
+    assert veteran_fit["posterior"].attrs["route"] == "independence"
+    assert veteran_fit["posterior"]["beta"].dims == ("chain", "draw", "coef")
+    assert veteran_fit["sample_stats"]["accepted"].mean() > 0.8
+    exact = sample(bs.models.beta_process("Surv(time, status)", veteran), 3, curves=False)[
+        "posterior"
+    ]
+    assert (exact.attrs["route"], list(exact.data_vars)) == ("exact", ["path_seed"])
+
+
+def test_a_posterior_far_from_normal_falls_back_to_nuts():
+    """Forty coefficients, each with two subjects and so a skewed posterior."""
+    rng = np.random.default_rng(0)
+    data = {
+        "t": rng.exponential(size=130),
+        "e": rng.random(130) < 0.3,
+        "g": np.minimum(np.arange(130) // 2, 40),
+    }
+    with bs.core.notices.silenced():
+        fit = sample(bs.models.beta_process("Surv(t, e) ~ C(g)", data, coef_sd=5), 100, tune=100)
+    assert fit["posterior"].attrs["route"] == "pymc"
+
+
+def test_the_independence_sampler_corrects_a_wrong_proposal():
+    proposal = independence.Proposal(np.array([2.0]), np.array([[2.0]]), 5.0)
+    chains = independence.sample(
+        lambda z: 3 * z[:, 0] - np.exp(z[:, 0]), proposal, 2, 5000, np.random.default_rng(0)
+    )
+    assert_same_mean(
+        np.exp(chains.points[..., 0]), np.random.default_rng(1).gamma(3, size=(1, 100_000))
+    )
+
+
+@pytest.mark.parametrize("route", ["independence", "gibbs", "pymc"])
+def test_failed_convergence_is_reported_on_every_route(leukemia, route):
+    factory = bs.models.polya_tree if route == "gibbs" else bs.models.beta_process
+    options = {"nuts_sampler": "nutpie"} if route == "pymc" else {}
+    with pytest.warns(bs.SamplingWarning, match="not converged.*effective sample size"):
+        fit = sample(factory("Surv(weeks, relapse) ~ arm", leukemia), 20, **options)
+    assert fit["posterior"].attrs["route"] == route
+    assert fit["posterior"].attrs["convergence"] != "passed"
+
+
+def test_progress_appears_on_long_work_unless_switched_off(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    model = bs.models.polya_tree("Surv(t, e)", SMALL)
+    sample(model, 500)
+    assert "Sampling" not in capsys.readouterr().err
+    sample(model, 500, progressbar=True)
+    assert "Sampling" in capsys.readouterr().err
+
+
+def test_an_interrupt_stops_the_threads_and_leaves_the_model_usable():
+    model = bs.models.polya_tree("Surv(t, e)", SMALL)
+    before, threads = sample(model, 500), threading.active_count()
+    # A shell starts background jobs with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        sample(model, 10, tune=50_000)
+    timer.join()
+    assert threading.active_count() <= threads
+    assert sample(model, 500)["posterior"]["survival"].equals(before["posterior"]["survival"])
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match=r"use pm\.sample"):
+        bs.sample(pm.Model())
+    with pytest.raises(ValueError, match="draws must be"):
+        bs.sample(bs.models.beta_process("Surv(t, e)", SMALL), draws=0)
+    for value in (0, -1, np.nan, "1", pm.Normal.dist()):
+        with pytest.raises(ValueError, match=r"concentration must"):
+            bs.models.beta_process("Surv(t, e)", SMALL, concentration=value)

@@ -1,0 +1,104 @@
+"""Geweke's test: alternating a sweep with fresh data must leave the prior as it is."""
+
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import pytest
+from helpers import assert_same_mean
+from scipy import stats
+
+import bnpsurv as bs
+from bnpsurv.core.base import Family
+from bnpsurv.core.curves import Reach
+from bnpsurv.core.outcomes import Outcome
+from bnpsurv.samplers.streams import new_stream
+
+ROWS = 6
+FRAME = {"l": [0.0, 1, 2, 0, 1, 2], "r": [1, 2, np.inf] * 2, "x": [-1.5, -0.5, 0.2, 0.4, 1, 2]}
+BASE, LEARNED_BASE = stats.expon(), Family("weibull", 1.0, learn=True)
+MODELS = {
+    "conjugate tree": (bs.models.polya_tree, {"cuts": [0.5, 1, 2], "precision": 3, "base": BASE}),
+    "censored tree": (bs.models.polya_tree, {"depth": 3, "precision": 0.4, "base": BASE}),
+    "mixture of trees": (
+        bs.models.polya_tree,
+        {"depth": 2, "precision": pm.Gamma.dist(3, 3), "base": LEARNED_BASE},
+    ),
+    "sticks": (bs.models.stick_breaking, {"concentration": 1, "base": BASE}),
+    "learned sticks": (
+        bs.models.stick_breaking,
+        {"concentration": pm.Gamma.dist(3, 3), "base": LEARNED_BASE},
+    ),
+    "lognormal": (
+        bs.models.stick_breaking,
+        {
+            "kernel": "lognormal",
+            "concentration": pm.Gamma.dist(3, 3),
+            "base": LEARNED_BASE,
+            "spread": 1,
+            "truncation": 6,
+        },
+    ),
+    "weibull": (
+        bs.models.stick_breaking,
+        {
+            "kernel": "weibull",
+            "concentration": 1,
+            "base": stats.lognorm(1),
+            "spread": 1,
+            "truncation": 4,
+        },
+    ),
+    "exponential": (bs.models.exponential_gamma, {"shape": 2, "rate": 2}),
+}
+
+
+def curves_of(law, state):
+    return law.curves(
+        {name: np.asarray(value)[None] for name, value in state.items()}, law.data.rows, Reach(0, 1)
+    )
+
+
+def observe(name, lifetimes):
+    """Two rows each: exact, right-censored, and seen at visits, as far as the law takes them."""
+    limits = np.array(
+        [np.inf, 2, 1, 0.5, 1, 2] if name == "conjugate tree" else [np.inf, 3, 1.3, 0.6, 1.7, 0.9]
+    )
+    left, right = np.minimum(lifetimes, limits), np.where(lifetimes <= limits, lifetimes, np.inf)
+    if name not in ("conjugate tree", "exponential"):
+        for row, visits in ((4, [0, 0.3, 1.7, np.inf]), (5, [0, 0.9, np.inf])):
+            after = np.searchsorted(visits, lifetimes[row])
+            left[row], right[row] = visits[after - 1], visits[after]
+    return Outcome(np.full(ROWS, -1.0), left, right, np.isfinite(right).astype(int))
+
+
+def statistics(law, state):
+    curve = np.exp(curves_of(law, state).log_survival(np.array([0.4, 1.5])))[0, -1]
+    logs = np.log([state[name] for name in law.learned])
+    return np.concatenate([curve, curve**2, logs, logs**2])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_joint_distribution(name):
+    factory, prior = MODELS[name]
+    formula = (
+        "Surv(l)" if name == "exponential" else "Interval(l, r)" + " ~ x" * ("kernel" in prior)
+    )
+    plan, rng = factory(formula, FRAME, **prior).bnpsurv_plan, np.random.default_rng(1)
+    law, stream, count = plan.law, new_stream(rng), 1500 if plan.hyperpriors else 4000
+    learned = {
+        key: pm.draw(own.dist(), count, random_seed=rng) for key, own in plan.hyperpriors.items()
+    }
+    independent, chained = [], []
+    for index in range(count):
+        state = {key: values[index] for key, values in learned.items()}
+        state |= {key: law.draw_prior(key, state, stream) for key in law.latents}
+        independent.append(statistics(law, state))
+    for _ in range(count):
+        lifetimes = curves_of(law, state).crossing(-rng.exponential(size=(1, ROWS, 1)))[0, :, 0]
+        given = law.from_record(
+            replace(law.data, outcome=observe(name, lifetimes)), law.to_record()
+        )
+        state = given.sweep(state, stream, plan.hyperpriors)
+        chained.append(statistics(law, state))
+    assert_same_mean(np.array([independent]), np.array([chained]))
