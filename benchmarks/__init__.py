@@ -1,0 +1,1 @@
+"""Benchmarks and calibration. Run `python -m benchmarks` or `python -m benchmarks.calibration`."""

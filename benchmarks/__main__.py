@@ -1,0 +1,190 @@
+"""Run bnpsurv beside its peers, on the same data in the same run, and print Markdown tables.
+
+The sections "peers" and "start" need R with the survival package; "peers" also needs uv, to run
+lifelines in an environment of its own.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from . import cases
+from .tables import show
+
+HERE = Path(__file__).parent
+ONE_THREAD = {
+    "OPENBLAS_NUM_THREADS": "1"
+}  # idle BLAS threads spin, and would count as the peers' CPU time
+GROWTH = {
+    "Cox": (100_000, 150),
+    "Dirichlet": (10_000, 500),
+    "Pólya tree": (10_000, 200),
+    "1,000 strata": (10_000, 200),
+    "200 covariates": (5_000, 200),
+    "1,000 frailties": (3_000, 200),
+}
+
+
+def run(*command, **environment):
+    """The JSON that a command prints last, with its wall time."""
+    started = time.perf_counter()
+    done = subprocess.run(
+        list(map(str, command)), stdout=subprocess.PIPE, check=True, env=os.environ | environment
+    )
+    return {"whole": time.perf_counter() - started} | json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(function, *arguments, **environment):
+    return run(sys.executable, "-m", "benchmarks", "--call", function, *arguments, **environment)
+
+
+def peers(folder):
+    table = {}
+    for name in (*cases.REAL, "100000"):
+        path = cases.write(name, folder)
+        ours = measure("ours.cox", path)
+        tuned = max(
+            measure("pymc_peers.measure", m, path, **ONE_THREAD)["ess_per_cpu"]
+            for m in ("partial_likelihood", "piecewise_exponential")
+        )
+        matrix = (
+            measure("pymc_peers.measure", "poisson_matrix", path, **ONE_THREAD)["ess_per_cpu"]
+            if name in cases.REAL
+            else None
+        )
+        lifelines = run(
+            "uv",
+            "run",
+            "-q",
+            "--isolated",
+            "--no-project",
+            "--with",
+            "lifelines",
+            HERE / "lifelines_peer.py",
+            path,
+        )
+        coxph = run("Rscript", HERE / "coxph.R", path)
+        table[name] = {
+            "bnpsurv, ESS per CPU second": ours["ess_per_cpu"],
+            "hand-tuned PyMC, the same": tuned,
+            "Poisson matrix, the same": matrix,
+            "bnpsurv / hand-tuned": ours["ess_per_cpu"] / tuned,
+            "bnpsurv, seconds from frame to curves": ours["seconds"],
+            "ESS reached in that time": ours["ess"],
+            "lifelines, seconds": lifelines["seconds"],
+            "coxph, seconds": coxph["seconds"],
+            "bnpsurv / lifelines": ours["seconds"] / lifelines["seconds"],
+            "bnpsurv / coxph": ours["seconds"] / coxph["seconds"],
+        }
+    show("Beside the peers", table, by_column=True)
+    tied = measure("ours.cox", cases.write("100000-tied", folder))["ess_per_cpu"]
+    print(
+        f"Times in whole days cost {ours['ess_per_cpu'] / tied:.2f} times as much as untied ones.\n"
+    )
+
+
+def start(folder):
+    table = {}
+    for name in cases.REAL[:2]:
+        path = cases.write(name, folder)
+        # The first round fills the disk caches of both.
+        rounds = [
+            (
+                measure("ours.from_start", path),
+                measure("pymc_peers.measure", "partial_likelihood", path),
+            )
+            for _ in range(3)
+        ]
+        ours, tuned = (
+            min(side[1:], key=lambda result: result["whole"]) for side in zip(*rounds, strict=True)
+        )
+        table[name] = {
+            "bnpsurv": ours["seconds"],
+            "hand-tuned": tuned["seconds"],
+            "ratio": tuned["seconds"] / ours["seconds"],
+            "ratio with imports": tuned["whole"] / ours["whole"],
+        }
+    show("Seconds from frame to result in a new process", table)
+    cold = measure("ours.from_start", folder / "veteran.csv", NUMBA_CACHE_DIR=str(folder / "cache"))
+    script = "import pymc, arviz, time; t = time.perf_counter(); import bnpsurv; print('{\"added\": %f}' % (time.perf_counter() - t))"
+    added = min(run(sys.executable, "-c", script)["added"] for _ in range(3))
+    print(
+        f"The very first run takes {cold['whole']:.1f} s with imports. Importing adds {added:.2f} s to PyMC and ArviZ.\n"
+    )
+
+
+def growth(folder):
+    table = {}
+    for design, (rows, draws) in GROWTH.items():
+        small, large = (measure("ours.growth", design, count, draws) for count in (rows, 10 * rows))
+        table[design] = {
+            "rows": rows,
+            "draws": 2 * draws,
+            "seconds": small["seconds"],
+            "seconds at 10×": large["seconds"],
+        }
+        table[design]["ratio"] = large["seconds"] / small["seconds"]
+        table[design] |= {"peak MB": small["peak MB"], "peak MB at 10×": large["peak MB"]}
+        table[design] |= {"file MB at 10×": large["file MB"], "route at 10×": large["route"]}
+    show("Growth with ten times the rows", table)
+
+
+def models(folder):
+    times = measure("ours.processes")
+    del times["whole"]
+    show(
+        "Processes, 5,000 × 5",
+        {k: {"seconds": v, "ratio to beta": v / times["beta"]} for k, v in times.items()},
+    )
+    small, cores = measure("ours.trial_sized"), measure("ours.threads_and_interrupt")
+    print(
+        f"On veteran, 4,000 draws take {small['Cox']:.2f} s (Cox) and {small['Dirichlet']:.2f} s (Dirichlet curves).\n"
+    )
+    del cores["whole"]
+    show("Threads, 100,000 × 10", {"Cox": cores})
+
+
+def intervals(folder):
+    names, table = ("Dirichlet", "Pólya tree", "lognormal mixture", "Weibull mixture"), {}
+    for observation in ("current status", "visits"):
+        for name in names:
+            found = measure("ours.intervals", name, observation)
+            table[f"{name}, {observation}"] = {
+                "seconds": found["seconds"],
+                "least ESS of S(t)": found["ess"],
+                "R-hat": f"{found['rhat']:.3f}",
+            }
+    show("5,000 interval-censored rows, defaults", table)
+
+
+def main():
+    sections = {section.__name__: section for section in (peers, start, growth, models, intervals)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", choices=list(sections), help="the default is all")
+    parser.add_argument("--call", nargs="+", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.call:
+        module, function = arguments.call[0].split(".")
+        print(
+            json.dumps(
+                getattr(importlib.import_module(f"benchmarks.{module}"), function)(
+                    *arguments.call[1:]
+                )
+            )
+        )
+        return
+    print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in arguments.sections or sections:
+            sections[name](Path(folder))
+
+
+if __name__ == "__main__":
+    main()

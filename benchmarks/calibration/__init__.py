@@ -1,0 +1,1 @@
+"""Proof of calibration: simulation-based calibration, frequentist coverage, and false alarms."""

@@ -1,0 +1,106 @@
+"""Frequentist coverage of 95% intervals under the default priors."""
+
+from functools import partial
+
+import numpy as np
+from scipy import stats
+
+from bnpsurv.diagnostics import Scenario, simulation_study
+from bnpsurv.diagnostics.checks import holm
+
+from ..ours import FACTORIES
+
+COX = ("beta", "gamma", "compound Poisson")
+SMOOTH = ("Pólya tree", "lognormal mixture", "Weibull mixture")
+MODELS = (*COX, "Dirichlet", "observable Dirichlet", "sticks", *SMOOTH)
+INTERVAL_MODELS = ("Dirichlet", *SMOOTH)
+OPTIONS = {"draws": 600, "chains": 1, "tune": 60, "cores": 1, "progressbar": False}
+
+
+def scenarios(model):
+    """A bathtub hazard at two levels of censoring, untied and tied."""
+    tied = "grouped" if model in SMOOTH else "rounded"
+    return [
+        Scenario("bathtub", (0.5,) * (model in COX), share, kind)
+        for kind in ("exact", tied)
+        for share in (0.3, 0.7)
+    ]
+
+
+def interval_scenarios():
+    return [Scenario("bathtub", observation=kind) for kind in ("current status", "visits")]
+
+
+def cells(model, scenario, sizes, replicates, executor=None, **prior):
+    """A row for each size and quantity."""
+    factory = partial(FACTORIES[model], **prior)
+    seed = [MODELS.index(model), round(100 * scenario.censoring), len(scenario.observation)]
+    study = simulation_study(
+        factory,
+        scenario,
+        sizes,
+        replicates,
+        executor=executor,
+        random_seed=seed,
+        normality=False,
+        **OPTIONS,
+    )
+    study["width"] = (study["upper"] - study["lower"]).fillna(np.inf)
+    table = study["covered"].sum("replicate").to_dataset()
+    table["fits"], table["width"] = (
+        study["covered"].count("replicate"),
+        study["width"].median("replicate"),
+    )
+    table = table.to_dataframe().reset_index()
+    return table.assign(model=model, observation=scenario.observation, censoring=scenario.censoring)
+
+
+def judged(table, least):
+    """Mark the cells from n = 200 on that are significantly below `least`, by Holm's test at 5%."""
+    table = table.assign(coverage=table["covered"] / table["fits"], low=False).reset_index(
+        drop=True
+    )
+    large = table["size"] >= 200
+    table.loc[large, "low"] = (
+        holm(stats.binom.cdf(table["covered"], table["fits"], least)[large]) < 0.05
+    )
+    return table
+
+
+def digest(table):
+    """For each model and size: the range of coverage over cells, and the width of S at mid-horizon."""
+    rows = {}
+    for (model, size), part in table.groupby(["model", "size"], sort=False):
+        curve = part[part["quantity"].str.startswith("S(")]
+        rows[f"{model}, n = {size:,}"] = {
+            "fits a cell": part["fits"].min(),
+            "cells": len(part),
+            "lowest": f"{part['coverage'].min():.1%}",
+            "mean": f"{part['coverage'].mean():.1%}",
+            "highest": f"{part['coverage'].max():.1%}",
+            "mean width of S(t)": curve["width"].mean(),
+            "cells too low": part["low"].sum() if size >= 200 else None,
+        }
+    return rows
+
+
+def false_alarms(replicates, executor=None):
+    """The share of well-specified fits whose Bernstein–von Mises verdict is not "holds"."""
+    rows = {}
+    for model, observation in (("beta", "exact"), ("gamma", "rounded"), ("Dirichlet", "exact")):
+        scenario = Scenario("bathtub", (0.5, -0.3) * (model in COX), 0.3, observation)
+        options = OPTIONS | {"draws": 500, "chains": 2}
+        study = simulation_study(
+            FACTORIES[model],
+            scenario,
+            (200, 1000),
+            replicates,
+            executor=executor,
+            random_seed=1,
+            **options,
+        )
+        alarms = (study["verdict"] != "holds").mean("replicate").to_series()
+        rows[f"{model}, {observation}"] = {
+            f"n = {size:,}": f"{share:.1%}" for size, share in alarms.items()
+        }
+    return rows

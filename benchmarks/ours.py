@@ -1,0 +1,153 @@
+"""Measurements of bnpsurv. Each runs in a process of its own, and returns a dict."""
+
+import resource
+import signal
+import tempfile
+import threading
+import time
+import warnings
+from functools import partial
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+
+import bnpsurv as bs
+
+from .cases import formula_of, synthetic
+
+sample = partial(bs.sample, random_seed=1, progressbar=False)
+FACTORIES = {
+    "beta": bs.models.beta_process,
+    "gamma": bs.models.gamma_process,
+    "compound Poisson": bs.models.compound_poisson,
+    "beta-Stacy": partial(bs.models.neutral_to_the_right, process=bs.processes.BetaStacyProcess()),
+    "Dirichlet": bs.models.dirichlet_process,
+    "observable Dirichlet": bs.models.observable_dirichlet,
+    "sticks": bs.models.stick_breaking,
+    "Pólya tree": bs.models.polya_tree,
+    "lognormal mixture": partial(bs.models.stick_breaking, kernel="lognormal"),
+    "Weibull mixture": partial(bs.models.stick_breaking, kernel="weibull"),
+}
+
+
+def _least_ess(fit, name):
+    return float(az.ess(fit, var_names=name)[name].min())
+
+
+def _timed(work, repeats=1, clock=time.perf_counter):
+    """The least time over some repeats, and the last result."""
+    times = []
+    for _ in range(repeats):
+        started = clock()
+        result = work()
+        times.append(clock() - started)
+    return min(times), result
+
+
+def _warm(factory, formula, frame):
+    """Load the kernels from disk, which a session does once."""
+    with warnings.catch_warnings(action="ignore"):
+        sample(factory(formula, frame.iloc[:2000]), draws=10, chains=1, tune=0)
+
+
+def cox(path):
+    frame = pd.read_csv(path)
+    formula, repeats = formula_of(frame), 1 if len(frame) > 50_000 else 3
+    _warm(bs.models.beta_process, formula, frame)
+    seconds, short = _timed(
+        lambda: sample(bs.models.beta_process(formula, frame), draws=375), repeats
+    )
+    model = bs.models.beta_process(formula, frame)
+    cpu, fit = _timed(lambda: sample(model, curves=False), repeats, time.process_time)
+    return {
+        "seconds": seconds,
+        "ess": _least_ess(short, "beta"),
+        "ess_per_cpu": _least_ess(fit, "beta") / cpu,
+    }
+
+
+def from_start(path):
+    frame = pd.read_csv(path)
+    return {"seconds": _timed(lambda: sample(bs.models.beta_process(formula_of(frame), frame)))[0]}
+
+
+def growth(design, rows, draws):
+    rows = int(rows)
+    covariates = {"Cox": 10, "200 covariates": 200, "1,000 strata": 10, "1,000 frailties": 2}.get(
+        design, 0
+    )
+    frame, factory = synthetic(rows, covariates), FACTORIES.get(design, bs.models.beta_process)
+    formula = formula_of(frame)
+    _warm(factory, formula, frame)
+    if design.startswith("1,000"):
+        frame["group"] = np.arange(rows) % 1000
+        formula += " + strata(group)" if "strata" in design else " + frailty(group)"
+    tune = {"tune": 300} if "frailties" in design else {}
+    with warnings.catch_warnings(action="ignore"):  # short chains
+        seconds, fit = _timed(
+            lambda: sample(factory(formula, frame), draws=int(draws), chains=2, **tune)
+        )
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    with tempfile.TemporaryDirectory() as folder:
+        fit.to_netcdf(file := Path(folder, "fit.nc"))
+        size = file.stat().st_size / 1e6
+    return {
+        "seconds": seconds,
+        "peak MB": memory,
+        "file MB": size,
+        "route": fit.posterior.attrs["route"],
+    }
+
+
+def processes():
+    frame, result = synthetic(5000, 5), {}
+    for name in ("beta", "gamma", "compound Poisson", "beta-Stacy"):
+        _warm(FACTORIES[name], formula_of(frame), frame)
+        result[name] = _timed(
+            lambda name=name: sample(FACTORIES[name](formula_of(frame), frame)), 2
+        )[0]
+    return result
+
+
+def trial_sized():
+    frame, cox = bs.datasets.load("veteran"), "Surv(time, status) ~ karno + age + trt"
+    dirichlet = _timed(
+        lambda: bs.survival(
+            sample(bs.models.dirichlet_process("Surv(time, status)", frame), curves=False)
+        ),
+        3,
+    )
+    return {
+        "Dirichlet": dirichlet[0],
+        "Cox": _timed(lambda: sample(bs.models.beta_process(cox, frame)), 3)[0],
+    }
+
+
+def intervals(name, observation):
+    scenario = bs.diagnostics.Scenario("bathtub", observation=observation)
+    frame = scenario.simulate(5000, 1)
+    _warm(FACTORIES[name], scenario.formula, frame)
+    with warnings.catch_warnings(action="ignore"):  # the table shows convergence
+        seconds, fit = _timed(lambda: sample(FACTORIES[name](scenario.formula, frame)))
+    rhat = float(az.rhat(fit, var_names="survival")["survival"].max())
+    return {"seconds": seconds, "ess": _least_ess(fit, "survival"), "rhat": rhat}
+
+
+def threads_and_interrupt():
+    frame = synthetic(100_000)
+    _warm(bs.models.beta_process, formula_of(frame), frame)
+    model = bs.models.beta_process(formula_of(frame), frame)
+    (one, first), (two, second) = (_timed(partial(sample, model, 200, cores=n)) for n in (1, 2))
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    threading.Timer(2, signal.raise_signal, [signal.SIGINT]).start()
+    started = time.perf_counter()
+    try:
+        sample(model, draws=100_000)
+    except KeyboardInterrupt:
+        stopped = time.perf_counter() - started - 2
+    same = all(
+        first.posterior[name].equals(second.posterior[name]) for name in ("beta", "survival")
+    )
+    return {"speed-up on two cores": one / two, "same draws": same, "seconds to stop": stopped}
