@@ -113,10 +113,14 @@ def start(folder):
         }
     show("Seconds from frame to result in a new process", table)
     cold = measure("ours.from_start", folder / "veteran.csv", NUMBA_CACHE_DIR=str(folder / "cache"))
-    script = "import pymc, arviz, time; t = time.perf_counter(); import bnpsurv; print('{\"added\": %f}' % (time.perf_counter() - t))"
+    script = (
+        "import pymc, arviz, json, time; started = time.perf_counter(); import bnpsurv; "
+        "print(json.dumps({'added': time.perf_counter() - started}))"
+    )
     added = min(run(sys.executable, "-c", script)["added"] for _ in range(3))
     print(
-        f"The very first run takes {cold['whole']:.1f} s with imports. Importing adds {added:.2f} s to PyMC and ArviZ.\n"
+        f"The very first run takes {cold['whole']:.1f} s with imports. "
+        f"Importing adds {added:.2f} s to PyMC and ArviZ.\n"
     )
 
 
@@ -145,7 +149,8 @@ def models(folder):
     )
     small, cores = measure("ours.trial_sized"), measure("ours.threads_and_interrupt")
     print(
-        f"On veteran, 4,000 draws take {small['Cox']:.2f} s (Cox) and {small['Dirichlet']:.2f} s (Dirichlet curves).\n"
+        f"On veteran, 4,000 draws take {small['Cox']:.2f} s (Cox) "
+        f"and {small['Dirichlet']:.2f} s (Dirichlet curves).\n"
     )
     del cores["whole"]
     show("Threads, 100,000 × 10", {"Cox": cores})

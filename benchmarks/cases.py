@@ -9,7 +9,8 @@ import pandas as pd
 _FROM_R = {
     "veteran": "with(veteran, data.frame(time, event=status, karno, age, trt))",
     "gbsg": "with(gbsg, data.frame(time=rfstime, event=status, hormon, age, size, nodes, meno))",
-    "flchain": "with(flchain, data.frame(time=futime, event=death, age, sex=+(sex=='M'), kappa, free=lambda))",
+    "flchain": "with(flchain, data.frame(time=futime, event=death, age, "
+    "sex=+(sex=='M'), kappa, free=lambda))",
 }
 REAL = tuple(_FROM_R)
 

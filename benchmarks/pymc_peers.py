@@ -64,7 +64,7 @@ def poisson_matrix(frame):
     with pm.Model() as model:
         beta = pm.Normal("beta", 0, 2.5, shape=x.shape[1])
         log_rate = pm.Normal("log_rate", np.log(event.sum() / times.sum()), 2, shape=len(edges) - 1)
-        # The small constant keeps a Poisson mean of 0, outside a subject's follow-up, out of the log.
+        # Outside a subject's follow-up the mean would be 0, whose log has no gradient.
         mean = pt.exp((pm.Data("x", x) @ beta)[:, None] + log_rate) * pm.Data(
             "exposure", exposure + 1e-12
         )

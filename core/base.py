@@ -90,7 +90,9 @@ class Family(Base):
         )
 
     def at(self, draws: Draws) -> "Family":
-        values = {name[-5:]: np.reshape(draws[name], (-1, 1)) for name in self.learned}
+        values: dict[str, Any] = {
+            name.rpartition("_")[2]: np.reshape(draws[name], (-1, 1)) for name in self.learned
+        }
         return replace(self, learn=False, **values) if values else self
 
     def cumulative_hazard(self, times: Array) -> Array:
@@ -246,13 +248,14 @@ def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
         return base
     if isinstance(base, str) and base.lower() in FAMILIES:
         return Family(base.lower(), 1 / rate, learn=True, prefix=argument)
-    family = getattr(base, "dist", None)
+    family: Any = getattr(base, "dist", None)
     known = getattr(stats, getattr(family, "name", ""), None)
     if not isinstance(family, stats.rv_continuous) or type(family) is not type(known):
         raise ValueError(
             f"{argument} must be a frozen continuous distribution of scipy.stats, such as "
             f"stats.expon(scale=10), or one of {list(FAMILIES)}; got {base!r}."
         )
+    family = base.dist
     names = [*(family.shapes.replace(",", " ").split() if family.shapes else ()), "loc", "scale"]
     given = dict(zip(names, base.args, strict=False)) | base.kwds
     if any(np.ndim(value) for value in given.values()) or not base.support()[0] >= 0:
@@ -266,6 +269,12 @@ def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
             shape = parameters[names[0]] if family.shapes else 1.0
             return Family(name, parameters.get("scale", 1.0), shape)
     return SciPyBase(family.name, parameters)
+
+
+def fixed_base(base: Any, rate: float) -> Base:
+    if isinstance(base, str):
+        raise ValueError("This needs a fixed base: pass a frozen scipy.stats distribution.")
+    return choose_base(base, rate)
 
 
 def fitted_weibull(outcome: Outcome) -> Family:

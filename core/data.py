@@ -10,10 +10,11 @@ import pandas as pd
 
 from .arrays import Array, group_rows
 from .columns import Column, Frame, as_factor
-from .design import REGRESSION_MODELS, Design, Rows, Terms
+from .design import REGRESSION_MODELS, Design, Rows
 from .notices import DataWarning, rows_at, warn
 from .outcomes import Outcome, OutcomeCall
 from .syntax import Syntax, alias
+from .terms import Terms
 
 _MOST_GROUPS = 20
 _SUPPORTED_BY = {

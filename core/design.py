@@ -1,4 +1,4 @@
-"""The right side of a formula: covariates, strata, offsets and a shared frailty."""
+"""The coding of rows as a design matrix, strata, offsets and clusters."""
 
 import ast
 import re
@@ -16,7 +16,8 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from .arrays import Array
 from .columns import Column, as_factor, as_numbers, is_text, label, match_levels
 from .notices import rows_at, some
-from .syntax import FUNCTIONS, Syntax, alias
+from .syntax import FUNCTIONS, alias
+from .terms import Terms, factor_argument
 
 MOST_COEFFICIENTS = 2_000
 _MOST_PLAIN_GROUPS = 20
@@ -37,59 +38,6 @@ class Rows:
 
     def __getitem__(self, rows: Any) -> "Rows":
         return Rows(self.design[:, rows], self.offset[rows], self.stratum[rows], self.cluster[rows])
-
-
-class Terms:
-    """The terms of a formula, sorted by their job. Without regression, all of them are strata."""
-
-    def __init__(self, syntax: Syntax, regression: bool) -> None:
-        self.syntax = syntax
-        self.special: dict[str, list[ast.expr]] = {"strata": [], "offset": [], "frailty": []}
-        self.plain_groups: list[ast.expr] = []
-        self.factors: list[ast.expr] = []
-        self.covariates: list[Any] = []
-        try:
-            parsed = Formula(syntax.terms, _ordering="none")
-            terms = [term for term in parsed if term.degree]
-        except (FormulaicError, SyntaxError, AttributeError) as error:
-            reason = syntax.readable(str(error).splitlines()[0])
-            raise ValueError(f"Cannot read {syntax.readable(syntax.terms)!r}: {reason}") from None
-        for term in terms:
-            self._sort(term, regression)
-        self.covariates.sort(key=lambda term: term.degree)
-        if len(self.special["frailty"]) > 1:
-            raise ValueError(
-                "A formula takes one frailty(cluster). For more, write the linear predictor "
-                "yourself and pass it to bs.models.proportional_hazards."
-            )
-
-    def _sort(self, term: Any, regression: bool) -> None:
-        nodes = [self.syntax.tree(factor.expr) for factor in term.factors]
-        for node in nodes:
-            if isinstance(node, ast.Call) and ast.unparse(node.func) in self.special:
-                if len(nodes) > 1 or node.keywords or not node.args:
-                    raise ValueError(
-                        f"{self.syntax.readable(node)!r} must be a term of its own, with columns "
-                        "as its arguments. For an effect that differs by stratum, write "
-                        "x:g + strata(g)."
-                    )
-                self.special[ast.unparse(node.func)] += node.args
-                return
-            self.syntax.check(node)
-        if regression:
-            self.covariates.append(term)
-            self.factors += nodes
-            return
-        for node in nodes:
-            wrapped = _factor_argument(node)
-            if wrapped is None:
-                self.plain_groups.append(node)
-            self.special["strata"].append(wrapped or node)
-
-    def columns(self, *jobs: str) -> list[str]:
-        """The columns that the named jobs read; "covariates" or a special term's name."""
-        nodes = [node for job in jobs for node in self.special.get(job, self.factors)]
-        return list(dict.fromkeys(name for node in nodes for name in self.syntax.columns_in(node)))
 
 
 class Design:
@@ -136,7 +84,7 @@ class Design:
                     f"{REGRESSION_MODELS}, and in stick_breaking with a kernel."
                 )
         for node in self.terms.factors:
-            wrapped = _factor_argument(node)
+            wrapped = factor_argument(node)
             if wrapped is None and not isinstance(node, ast.Name):
                 continue
             values = self._syntax.evaluate(wrapped or node, self._columns)
@@ -264,7 +212,7 @@ class Design:
             else:
                 columns[name] = as_numbers(name, columns[name])
         for node in self.terms.factors:
-            if (wrapped := _factor_argument(node)) is not None:
+            if (wrapped := factor_argument(node)) is not None:
                 levels = as_factor(self._syntax.evaluate(wrapped, self._columns)).categories
                 values = self._syntax.evaluate(wrapped, columns)
                 match_levels(self._syntax.readable(wrapped), values, levels.tolist())
@@ -300,13 +248,6 @@ class Design:
             cluster[given] = match_levels(self._syntax.readable(node), values[given], self.clusters)
             return cluster
         return np.full(count, -1)
-
-
-def _factor_argument(node: ast.expr) -> ast.expr | None:
-    """The x of C(x, …)."""
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "C" and node.args:
-        return node.args[0]
-    return None
 
 
 def _for_formulaic(column: Column) -> Column:

@@ -1,5 +1,6 @@
 """Kaplan–Meier, Nelson–Aalen and Aalen–Johansen estimates, on the library's own risk sets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ class StepEstimate:
 
     name: str
     table: pd.DataFrame
-    curves: list[str]
+    curves: Sequence[str]
     start: float
 
     def __call__(self, times: Any, column: str | None = None) -> xr.DataArray:
@@ -41,7 +42,7 @@ class StepEstimate:
             passed = np.searchsorted(known, snap(times, known), side="right")
             cause = causes.index(key[1]) if causes else 0
             values[place[key[0]], :, cause] = np.append(first, steps[column])[passed]
-        coords = {"curve": self.curves, "time": times} | ({"cause": causes} if causes else {})
+        coords = {"curve": list(self.curves), "time": times} | ({"cause": causes} if causes else {})
         return xr.DataArray(values if causes else values[..., 0], coords, name=column)
 
     def __repr__(self) -> str:
@@ -51,7 +52,7 @@ class StepEstimate:
         return self.table._repr_html_()
 
 
-def life_table(outcome: Outcome, stratum: Array, curves: list[str]) -> pd.DataFrame:
+def life_table(outcome: Outcome, stratum: Array | int, curves: Sequence[str]) -> pd.DataFrame:
     """Those at risk and the events of any cause, at each event time of each stratum."""
     sets = RiskSets(outcome, stratum, len(curves))
     return pd.DataFrame(
@@ -73,7 +74,9 @@ def _survival(table: pd.DataFrame) -> Array:
     return steps.groupby(table["curve"], sort=False).cumprod().to_numpy()
 
 
-def kaplan_meier_of(outcome: Outcome, stratum: Array, curves: list[str]) -> StepEstimate:
+def kaplan_meier_of(
+    outcome: Outcome, stratum: Array | int = 0, curves: Sequence[str] = ("all",)
+) -> StepEstimate:
     table = life_table(outcome, stratum, curves)
     events, at_risk, survival = table["events"], table["at_risk"], _survival(table)
     spread = np.sqrt(_running(table, events / at_risk / (at_risk - events).clip(lower=1)))
@@ -85,7 +88,9 @@ def kaplan_meier_of(outcome: Outcome, stratum: Array, curves: list[str]) -> Step
     return StepEstimate("survival", table, curves, 1.0)
 
 
-def nelson_aalen_of(outcome: Outcome, stratum: Array, curves: list[str]) -> StepEstimate:
+def nelson_aalen_of(
+    outcome: Outcome, stratum: Array | int = 0, curves: Sequence[str] = ("all",)
+) -> StepEstimate:
     table = life_table(outcome, stratum, curves)
     steps = table["events"] / table["at_risk"]
     hazard, se = _running(table, steps), np.sqrt(_running(table, steps / table["at_risk"]))
@@ -95,7 +100,9 @@ def nelson_aalen_of(outcome: Outcome, stratum: Array, curves: list[str]) -> Step
     return StepEstimate("cumulative_hazard", table, curves, 0.0)
 
 
-def aalen_johansen_of(outcome: Outcome, stratum: Array, curves: list[str]) -> StepEstimate:
+def aalen_johansen_of(
+    outcome: Outcome, stratum: Array | int = 0, curves: Sequence[str] = ("all",)
+) -> StepEstimate:
     table = life_table(outcome, stratum, curves)
     before = pd.Series(_survival(table)).groupby(table["curve"], sort=False).shift(fill_value=1.0)
     sets, parts = RiskSets(outcome, stratum, len(curves)), []

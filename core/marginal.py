@@ -123,7 +123,7 @@ def _deaths(
     work: Array,
     own: Array,
 ) -> float:
-    """Σ `log_tie_integral`. Row 0 of `table` has the survivors' weights, and row 1 gets ∂/∂ of them.
+    """Σ `log_tie_integral`. Row 0 of `table` has R⁺, and row 1 gets the derivatives in it.
 
     The derivatives are right only if `own` is not empty; it then gets those in the deaths' own η.
     """

@@ -28,7 +28,7 @@ _SILENCED = ContextVar("silenced", default=False)
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drop the library's warnings in this thread. The `warnings` filters are shared by all threads."""
+    """Drop the library's warnings in this thread. Filters would affect all threads."""
     token = _SILENCED.set(True)
     try:
         yield

@@ -69,7 +69,7 @@ class Outcome:
     def crude_rate(self) -> float:
         """Events per unit of time at risk: the scale that default priors are set on."""
         exposure = float(((self.time + self.last_seen) / 2 - np.maximum(self.entry, 0)).sum())
-        return max(np.count_nonzero(self.status), 0.5) / (exposure or 1.0)
+        return max(float(np.count_nonzero(self.status)), 0.5) / (exposure or 1.0)
 
 
 class OutcomeCall:

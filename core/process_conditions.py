@@ -33,7 +33,7 @@ class Conditions:
 
 
 def bias_in_standard_errors(order: float, sets: RiskSets) -> float:
-    """The worst bias of Λ, in Nelson–Aalen errors, if each death time counts `order` extra deaths."""
+    """The worst bias of Λ, in Nelson–Aalen errors, from `order` extra deaths at each time."""
     at_risk, worst = sets.deaths + sets.survivors, 0.0
     for stratum in range(len(sets.layout.stratum_rows) - 1):
         part = sets.deaths_of(stratum)
@@ -51,14 +51,13 @@ def check_conditions(process: LevyProcess, sets: RiskSets) -> Conditions:
         why_a = f"in the table, ζ = {process.scale_and_tilt({})[1].min():.3g} will do."
     if density.order > (1e-3 if density.kind == TABLE else 0):
         bias, a = bias_in_standard_errors(density.order, sets), density.order
+        shape = "x or faster" if density.kind == TABLE and a == 1 else f"x^{a:.3g}"
         why_b = (
-            f"g(x) falls to 0 like x^{a:.3g}{' or faster' if density.kind == TABLE and a == 1 else ''}"
-            f", so at this fixed power the posterior tends to {1 + a:.4g} times the true cumulative "
-            f"hazard. On these data the bias is {bias:.2g} standard errors"
+            f"g(x) falls to 0 like {shape}, so at this fixed power the posterior tends to "
+            f"{1 + a:.4g} times the true cumulative hazard. On these data the bias is {bias:.2g} "
+            f"standard errors{', which is negligible' if bias < 0.1 else ''}."
         )
-        return Conditions(
-            True, False, why_a, why_b + (", which is negligible." if bias < 0.1 else "."), bias
-        )
+        return Conditions(True, False, why_a, why_b, bias)
     if density.kind != TABLE:
         return Conditions(True, True, why_a, "g(0) > 0 and g is smooth there, so α = 1.")
     # The power at which g leaves g(0), from its steps over three sizes a factor e² apart.

@@ -43,7 +43,11 @@ class Piecewise:
 
 
 def positive(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < value < np.inf:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not 0 < float(value) < np.inf
+    ):
         raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
     return float(value)
 

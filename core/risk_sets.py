@@ -34,7 +34,7 @@ class RiskSets:
     def __init__(
         self,
         outcome: Outcome,
-        stratum: Array,
+        stratum: Array | int,
         strata: int,
         cause: int | None = None,
         breaks: Array | None = None,

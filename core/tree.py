@@ -264,7 +264,7 @@ class PolyaTree:
             if any(len(index) != 1 for index in found) or tree.find(*found)[0] < 0:
                 raise ValueError(
                     f"({pair[0]:g}, {pair[1]:g}] is not a node, so the posterior is a mixture of "
-                    "trees. Fit bs.models.polya_tree, or use a comb with cuts at the censoring times."
+                    "trees. Fit bs.models.polya_tree, or use a comb cut at the censoring times."
                 )
             alpha = alpha + ((tree.first <= found[0]) & (tree.last >= found[1]))[tree.children]
         return replace(self, alpha=alpha)

@@ -1,5 +1,6 @@
 """Turnbull's nonparametric maximum likelihood estimate for interval-censored data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,9 +78,13 @@ class _Problem:
         return cumulative, max(float(gap), 0.0)
 
 
-def turnbull_of(outcome: Outcome, stratum: Array, curves: list[str]) -> TurnbullEstimate:
+def turnbull_of(
+    outcome: Outcome, stratum: Array | int = 0, curves: Sequence[str] = ("all",)
+) -> TurnbullEstimate:
     tables, values, gaps = [], {}, {}
-    for curve, rows in zip(curves, group_rows(stratum, len(curves)), strict=True):
+    for curve, rows in zip(
+        curves, group_rows(np.broadcast_to(stratum, len(outcome)), len(curves)), strict=True
+    ):
         cells = IntervalCells(outcome[rows])
         first, last = cells.innermost()
         start, stop = np.searchsorted(first, cells.low), np.searchsorted(last, cells.high, "right")

@@ -4,18 +4,12 @@ from ..core.cox import cox
 from ..core.estimators import aalen_johansen, kaplan_meier, nelson_aalen
 from ..core.turnbull import turnbull
 from .bvm import bernstein_von_mises, normal_limit
-from .checks import (
-    plot_predictive_survival,
-    prior_sensitivity,
-    process_conditions,
-    proportional_hazards,
-)
-from .dirichlet import (
+from .hazard_trend import proportional_hazards
+from .imputations import (
     dirichlet_mixture,
     minimal_imputations,
     minimal_order,
     small_concentration_limit,
-    susarla_van_ryzin,
 )
 from .limit_plots import (
     exponential_total_variation,
@@ -24,8 +18,11 @@ from .limit_plots import (
     plot_exponential_limit,
     plot_normal_limit,
 )
+from .predictive_check import plot_predictive_survival
+from .prior_checks import prior_sensitivity, process_conditions
 from .scenario import Scenario
 from .study import plot_study, simulation_study
+from .susarla import susarla_van_ryzin
 
 __all__ = [
     "Scenario",

@@ -14,7 +14,7 @@ from ..core.design import Rows
 from ..core.notices import some
 from ..core.processes import CompoundPoisson
 from ..core.risk_sets import RiskSets
-from ..posterior.convergence import convergence_problems
+from ..posterior.convergence import convergence_problems, sampler_stat
 from ..posterior.fit import Fit, flat, open_fit
 from ..posterior.functionals import read_numbers
 from ..posterior.newdata import Selection
@@ -28,7 +28,7 @@ from .report import Report
 LEAST_EVENTS, EVENTS_PER_COEFFICIENT, LEAST_DRAWS = 20, 5, 400
 _LARGEST_RHAT = 1.03
 _MOST_CURVES = 50
-_PRIOR_ADVICE = "The prior may be too tight, or the sample too small for the limit: widen the prior and compare."
+_PRIOR_ADVICE = "The prior may be too tight, or the sample too small: widen the prior and compare."
 
 
 def bernstein_von_mises(
@@ -89,7 +89,7 @@ def bernstein_von_mises(
         return Report(obstacles=obstacles)
     classical = [fit_cox(data, ties, own) for own in sets]
     if infinite := [name for cox in classical for name in cox.infinite]:
-        reason = f"There is no finite MLE for {some(infinite)} (separation), so the theorem does not apply."
+        reason = f"There is no finite MLE for {some(infinite)} (separation), and so no limit."
         return Report(obstacles=[reason, *obstacles])
     beta = fit.draws["beta"] if size else np.zeros((fit.count, 0))
     estimate, chains = np.concatenate([cox.coef for cox in classical]), fit.group.sizes["chain"]
@@ -107,7 +107,8 @@ def bernstein_von_mises(
             "joint": tables[1],
             "draws": dict(zip(names, beta.T, strict=True)),
         }
-    curves, limits, functionals, sparse = {}, {}, {}, []
+    curves, limits, sparse = {}, {}, []
+    functionals: dict[tuple[str, str], dict[str, float]] = {}
     time = None if time is None else float(read_numbers("time", time)[0])
     largest = np.sort(
         np.argsort([-len(rows) for rows in data.members], kind="stable")[:_MOST_CURVES]
@@ -192,12 +193,12 @@ def _advice(fit: Fit, ties: str) -> dict[str, str]:
     )
     if isinstance(process, CompoundPoisson) and process.a > 2 / len(fit.law.data):
         curve = (
-            f"Beta({process.a:g}, b) jumps make the posterior tend to {1 + process.a:g} times the true "
-            "cumulative hazard. Leave jump= unset, or use beta_process."
+            f"Beta({process.a:g}, b) jumps make the posterior tend to {1 + process.a:g} times "
+            "the true cumulative hazard. Leave jump= unset, or use beta_process."
         )
     elif fit.law.has_density:
         curve = (
-            "A prior with a density smooths the curve, so it need not follow the classical steps. For "
+            "A prior with a density smooths the curve, so it need not follow the steps. For "
             "intervals that match the classical ones, use dirichlet_process or beta_process."
         )
     if ties != "grouped" and len(
@@ -256,7 +257,7 @@ def normal_limit(
     information = np.atleast_2d(information).astype(float)
     if mle.shape != (len(names),) or information.shape != (len(names), len(names)):
         raise ValueError(
-            f"For {some(names)}, mle needs {len(names)} values and information as many rows and columns."
+            f"For {some(names)}, mle needs {len(names)} values, and information as many rows."
         )
     if not (
         np.isfinite(mle).all()
@@ -265,11 +266,10 @@ def normal_limit(
     ):
         return Report(
             obstacles=[
-                "There is no finite MLE with a positive definite information, so the theorem does not apply."
+                "There is no finite MLE with positive definite information, and so no limit."
             ]
         )
-    stats = fit["sample_stats"] if "sample_stats" in fit.children else {}
-    divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    divergences = int(sampler_stat(fit, "diverging").sum())
     problems = convergence_problems({some(names): values}, divergences, _LARGEST_RHAT)
     return _parametric(
         values, mle, np.linalg.inv(information), names, _unconverged(problems, values[..., 0].size)

@@ -11,7 +11,7 @@ from ..core.estimators import Z95
 from ..core.turnbull import turnbull_of
 from ..posterior.canvas import COLORS, REFERENCE, literal, panels
 from .bvm import bernstein_von_mises
-from .dirichlet import Imputations
+from .imputations import Imputations
 from .report import Report
 
 _MOST_COEFFICIENTS = 12
@@ -35,7 +35,7 @@ def plot_normal_limit(report: Any, coefficients: Sequence[str] | None = None) ->
     for (density, qq), name in zip(axes, names, strict=True):
         row, draws = report.coefficients.loc[name], report.draws[name]
         limit = stats.norm(row["estimate"], row["se"])
-        grid = np.linspace(*limit.interval(0.9995), 200)
+        grid = row["estimate"] + row["se"] * np.linspace(-3.5, 3.5, 200)
         density.plot(*array_stats.kde(draws)[:2], color=COLORS[0], label="Posterior")
         density.plot(grid, limit.pdf(grid), "--", color=REFERENCE, label="Normal limit")
         density.set(xlabel=literal(name), ylabel="Density", ylim=(0, None))
@@ -117,7 +117,7 @@ def exponential_total_variation(
     """The exact distance of an exponential rate's gamma posterior from its normal limit."""
     posterior = stats.gamma(shape + events, scale=1 / (rate + exposure))
     limit = stats.norm(events / exposure, np.sqrt(events) / exposure)
-    grid = np.linspace(*limit.interval(1 - 1e-12), 20_001)
+    grid = limit.mean() + limit.std() * np.linspace(-7, 7, 20_001)
     return float(1 - integrate.trapezoid(np.minimum(posterior.pdf(grid), limit.pdf(grid)), grid))
 
 
@@ -126,7 +126,7 @@ def plot_exponential_limit(
     sizes: Sequence[int] = (3, 10, 50, 100),
     random_seed: Any = None,
 ) -> Any:
-    """The poster's Figure 1: the posterior of √n (λ − MLE) under a Gamma(1, 1) prior, and its limit."""
+    """The poster's Figure 1: √n (λ − MLE) under a Gamma(1, 1) prior, and its normal limit."""
     rng = np.random.default_rng(random_seed)
     collection, axes = panels(len(rates), len(sizes), (0.4 + 2.4 * len(sizes), 2.3 * len(rates)))
     for row, rate in zip(axes, rates, strict=True):
@@ -175,7 +175,7 @@ def plot_concentration_path(
             label=f"c = {value:g}",
         )
     plot.plot(ends, found.limit().survival(ends).astype(float), "x:", color="black", label="c → 0")
-    estimate = turnbull_of(found.data.outcome, found.data.rows.stratum, ["all"])
+    estimate = turnbull_of(found.data.outcome)
     plot.plot(ends, estimate(ends)[0], "s--", ms=4, color=REFERENCE, label="Turnbull")
     plot.set(xlabel="time", ylabel="Estimate of S(t)", ylim=(0, 1.03))
     plot.legend(frameon=False, fontsize="small")

@@ -53,7 +53,7 @@ class Report:
 
     @cached_property
     def _findings(self) -> list[tuple[int, str, str]]:
-        """The grade (1 doubtful, 2 fails), the part, and the words for each effect that is too large."""
+        """The grade (1 doubtful, 2 fails), the part, and the words for each large effect."""
         subjects = [
             ("coefficients", f"The posterior of {n}", row)
             for n, row in self.coefficients.iterrows()
@@ -90,7 +90,8 @@ class Report:
         """In plain words: what stands in the way, what was found, and what to try."""
         if self.verdict == "holds":
             return [
-                "The posterior agrees with the classical limit: credible intervals can be read as confidence intervals."
+                "The posterior agrees with the classical limit: "
+                "credible intervals can be read as confidence intervals."
             ]
         found = [words for _, _, words in self._findings]
         more = [f"{len(found) - 8} more effects are too large; see the tables."] * (len(found) > 8)

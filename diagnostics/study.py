@@ -123,11 +123,10 @@ def simulation_study(
     ]
     truth = run.truth
     futures = [executor.submit(job) for job in jobs] if executor else []
+    pending: list[Callable[[], dict[str, Any]]] = [future.result for future in futures] or [*jobs]
     results = []
     try:
-        for finish in tracked(
-            [f.result for f in futures] or jobs, len(jobs), "Replicates", progressbar
-        ):
+        for finish in tracked(pending, len(jobs), "Replicates", progressbar):
             try:
                 results.append(finish())
             except Exception as error:  # a worker died, or the job could not be sent to it
@@ -155,7 +154,8 @@ def simulation_study(
     study["covered"] = inside.where(study["lower"].notnull())
     if errors := [result["error"] for result in results if "error" in result]:
         warn(
-            f"{len(errors)} of {len(jobs)} replicates failed; see `error`. {some(dict.fromkeys(errors), 2)}",
+            f"{len(errors)} of {len(jobs)} replicates failed; see `error`. "
+            f"{some(dict.fromkeys(errors), 2)}",
             SamplingWarning,
         )
     return study

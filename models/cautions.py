@@ -51,9 +51,9 @@ def warn_of_separation(law: HazardLaw) -> None:
         names = law.coefficients[cause * size : (cause + 1) * size]
         if flat := [n for n, own in zip(names, fit.names, strict=True) if own in fit.infinite]:
             warn(
-                f"The data show separation in {some(map(repr, flat))}: the likelihood has no finite "
-                "maximum, as when one group has no events. The posterior is proper, but the prior "
-                "decides the size of the effect; set coef_sd to what is plausible.",
+                f"The data show separation in {some(map(repr, flat))}: the likelihood has no "
+                "finite maximum, as when one group has no events. The posterior is proper, but "
+                "the prior decides the size of the effect; set coef_sd to what is plausible.",
                 PriorWarning,
             )
 

@@ -139,7 +139,7 @@ def interval_concentration(rows: int) -> float:
 def _explain_small_concentration(concentration: Any) -> None:
     if concentration != LEARNED and concentration < 1:
         warn(
-            f"With interval-censored data a concentration of {concentration:g} is not neutral. As it "
+            f"Under interval censoring a concentration of {concentration:g} is not neutral. As it "
             "falls, the posterior crowds the observations onto the fewest possible times, and does "
             "not approach Turnbull's estimate (Ghosh, Ramamoorthi and Srikanth, Proposition 2). "
             "Credible intervals then cover too rarely. Leave concentration unset.",

@@ -1,7 +1,7 @@
 """Cox models whose baseline cumulative hazard is a Lévy process."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pymc as pm
@@ -93,7 +93,7 @@ def beta_process(
 def gamma_process(
     formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, **options: Any
 ) -> Any:
-    """A Cox model with Kalbfleisch's gamma process on −log S. The arguments are `beta_process`'s."""
+    """A Cox model with Kalbfleisch's gamma process on −log S. See `beta_process`."""
     return neutral_to_the_right(formula, data, process=GammaProcess(concentration, base), **options)
 
 
@@ -184,7 +184,7 @@ def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = Fal
     for name in getattr(process, "learnable", ()):
         value = getattr(process, name)
         if not isinstance(value, Piecewise) and (value is not None or name != "rate"):
-            process = replace(process, **{name: learned.number_or_prior(name, value)})
+            process = replace(cast(Any, process), **{name: learned.number_or_prior(name, value)})
     process = process.for_data(data.outcome)
     process.base.check(data.outcome, data.positions)
     learned.add_base(process.base)

@@ -8,6 +8,7 @@ import xarray as xr
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#882255")
 """Okabe and Ito's palette, which stays distinct for colour-blind readers, and two more."""
 REFERENCE = "#B2182B"
+_MOST_PANELS = 24
 
 
 def panels(rows: int, columns: int, size: tuple[float, float], **figure: Any) -> tuple[Any, Any]:
@@ -24,6 +25,20 @@ def panels(rows: int, columns: int, size: tuple[float, float], **figure: Any) ->
     for plot in axes.flat:
         plot.spines[["top", "right"]].set_visible(False)
     return collection, axes
+
+
+def wrapped(count: int, what: str) -> tuple[Any, list[Any]]:
+    """A collection of `count` plots, three to a row."""
+    if count > _MOST_PANELS:
+        raise ValueError(
+            f"{count} {what} are too many for one figure; the limit is {_MOST_PANELS}."
+        )
+    columns = min(count, 3)
+    rows = -(-count // columns)
+    collection, axes = panels(rows, columns, (1.2 + 3.4 * columns, 0.3 + 2.9 * rows))
+    for spare in axes.flat[count:]:
+        spare.set_axis_off()
+    return collection, list(axes.flat[:count])
 
 
 def literal(text: object) -> str:

@@ -1,6 +1,7 @@
 """Whether Markov chains have converged, judged on the quantities that matter."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -9,6 +10,13 @@ from ..core.arrays import Array
 
 LARGEST_RHAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
+
+
+def sampler_stat(fit: Any, name: str) -> Array:
+    """A statistic as (chain, draw); empty if the sampler does not have it."""
+    if "sample_stats" not in fit.children or name not in fit["sample_stats"]:
+        return np.zeros((0, 0))
+    return np.atleast_2d(fit["sample_stats"][name].values)
 
 
 def convergence_problems(

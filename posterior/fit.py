@@ -15,7 +15,7 @@ from ..samplers.laws.law import GibbsLaw, Law
 
 @dataclass(frozen=True)
 class Fit:
-    """`draws` has chains and draws flattened into its first axis; `group` is where they are from."""
+    """`draws` has chains and draws flattened into its first axis; `group` is their source."""
 
     law: Law
     group: xr.Dataset
@@ -50,7 +50,7 @@ def _record_of(fit: Any) -> dict[str, Any]:
         raise ValueError(
             "This is not a fit of a bnpsurv model: its constant_data group has no record of one."
         )
-    return record.read_record(str(fit["constant_data"][f"{record.RECORD}_json"].values[0]))
+    return record.read_record(fit["constant_data"].coords[f"{record.RECORD}_json"].item())
 
 
 def open_fit(fit: Any, law: Law | None = None) -> Fit:

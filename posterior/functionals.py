@@ -1,7 +1,7 @@
 """Curves and functionals of a fit, draw by draw.
 
 Each takes the result of `bs.sample`, `pm.sample` or `pm.sample_prior_predictive`, and returns a
-`DataArray` of (chain, draw, curve, …). Any time is exact, and draw k is the same path in every call.
+`DataArray` of (chain, draw, curve, …). Any time is exact, and draw k is one path in every call.
 
 `newdata` is a frame or a dict with one curve for each row, or a `Population`, `CovariatePath` or
 `Predictor`. Without it there is a curve for each stratum, at the reference covariates.
@@ -44,7 +44,7 @@ class Query:
         self.fit = open_fit(fit)
         self.selection = select(self.fit, newdata)
         self.follow_up = self.selection.follow_up(self.fit)
-        if np.ndim(given):
+        if given is not None and np.ndim(given):
             raise ValueError("The time to condition on must be one number.")
         self.given = None if given is None else float(self.snapped(read_numbers("given", given))[0])
         self.start = self.given or 0.0
@@ -68,7 +68,7 @@ class Query:
             pairs = zip(self.selection.labels, self.follow_up, past, strict=True)
             ends = some(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
             warn(
-                f"{subject} past the end of follow-up ({ends}). There the prior decides the answer.",
+                f"{subject} past the end of follow-up ({ends}). There the prior decides.",
                 PriorWarning,
             )
 
@@ -178,7 +178,7 @@ def _smooth_query(fit: Any, newdata: Any) -> Query:
     if not query.fit.law.has_density:
         raise ValueError(
             "This prior's curves fall by jumps, and have no density or hazard rate. Use "
-            "cumulative_hazard, or fit polya_tree, stick_breaking with a kernel, or exponential_gamma."
+            "cumulative_hazard, or fit polya_tree or stick_breaking with a kernel."
         )
     return query
 

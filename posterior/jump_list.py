@@ -53,7 +53,7 @@ def jumps(fit: Any, until: float | None = None, *, above: float | None = None) -
                 "size": size,
             }
             parts.append(pd.DataFrame(columns)[kept].assign(curve=stratum))
-            if (listed := listed + kept.sum()) > _MOST_LISTED * part.stop / fit.count:
+            if (listed := listed + int(kept.sum())) > _MOST_LISTED * part.stop / fit.count:
                 raise ValueError(
                     f"There are over {_MOST_LISTED:,} jumps to list. Raise above, or thin the fit."
                 )
@@ -61,7 +61,7 @@ def jumps(fit: Any, until: float | None = None, *, above: float | None = None) -
     chain, draw = np.divmod(table["index"], fit.group.sizes["draw"])
     codes = {"chain": chain, "draw": draw, "curve": table["curve"], "cause": table["cause"]}
     levels = {dim: fit.group[dim].values for dim in ("chain", "draw")}
-    levels |= {"curve": law.data.strata, "cause": law.data.outcome.causes}  # type: ignore[dict-item]
+    levels |= {"curve": law.data.strata, "cause": law.data.outcome.causes}
     labelled = {k: pd.Categorical.from_codes(codes[k], v) for k, v in levels.items() if len(v)}
     result = pd.DataFrame(labelled).assign(time=table["time"], size=table["size"])
     result.attrs = {"above": above, "until": until}

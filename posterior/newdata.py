@@ -21,7 +21,7 @@ class Population:
     """The average curve over the rows of `data`, once for each row of `vary`.
 
     `Population(trial, vary={"arm": ["A", "B"]})` gives the curves that the trial's patients would
-    have if all were in arm A, and if all were in arm B. Without `data`, the rows are the fitted ones.
+    have if all were in arm A, and if all were in arm B. `data` defaults to the fitted rows.
     """
 
     data: Any = None

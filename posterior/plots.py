@@ -1,4 +1,4 @@
-"""Plots of posterior curves. Each returns an ArviZ `PlotCollection`, which has `show` and `savefig`."""
+"""Plots of posterior curves. Each returns an ArviZ `PlotCollection`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -93,7 +93,7 @@ def _classical(query: Query, curve: int, name: str, times: Array) -> tuple[str, 
     """The estimate's name, and its values as (time, cause)."""
     law, group = query.fit.law, group_of(query, curve)
     if group is not None and group.has_intervals:
-        estimate = turnbull_of(group, np.zeros(len(group), int), [""]).table
+        estimate = turnbull_of(group).table
         # Inside an innermost interval the estimate is not determined; a line stands for that.
         finite = estimate[np.isfinite(estimate["time"])]
         ends = np.stack(
@@ -110,11 +110,7 @@ def _classical(query: Query, curve: int, name: str, times: Array) -> tuple[str, 
             "cumulative_hazard": ("Nelson–Aalen", nelson_aalen_of),
             "cumulative_incidence": ("Aalen–Johansen", aalen_johansen_of),
         }[name]
-        values = (
-            estimator(group, np.zeros(len(group), int), [""])(times)
-            .values[0]
-            .reshape(len(times), -1)
-        )
+        values = estimator(group)(times).values[0].reshape(len(times), -1)
         return title, np.where(times[:, None] <= group.time.max(), values, np.nan)
     plain = (
         isinstance(law, HazardLaw)
@@ -148,7 +144,7 @@ def _plot(
     labels, data = query.selection.labels, query.fit.law.data
     if len(labels) > len(COLORS):
         raise ValueError(
-            f"{len(labels)} curves are too many for one plot. Choose up to {len(COLORS)} with newdata."
+            f"{len(labels)} curves are too many to plot. Choose up to {len(COLORS)} with newdata."
         )
     end = float(query.follow_up.max() if style.until is None else style.until)
     ends = query.follow_up if style.until is None else np.full(len(labels), end)
@@ -201,7 +197,8 @@ def _plot(
     if overlay:
         axes[0, -1].plot([], [], "--", color="0.3", lw=1, label=overlay)
     kind = "simultaneous" if style.simultaneous else "pointwise"
-    heading = f"{'Prior' if query.fit.is_prior else 'Posterior'} median, {100 * style.prob:g}% {kind} band"
+    source = "Prior" if query.fit.is_prior else "Posterior"
+    heading = f"{source} median, {100 * style.prob:g}% {kind} band"
     axes[0, -1].legend(
         title=heading, frameon=False, fontsize="small", title_fontsize="small", alignment="left"
     )

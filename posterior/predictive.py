@@ -132,7 +132,7 @@ def compare(fits: Mapping[str, xr.DataTree], **options: Any) -> pd.DataFrame:
         ]
     if len({tuple(own) for own in footings.values()}) > 1 or [None] in footings.values():
         raise ValueError(
-            f"The scores are on different footings: {footings}. Compare bnpsurv fits of one outcome, "
-            "with the same subjects in the same order; a density from another model is no probability."
+            f"The scores are on different footings: {footings}. Compare bnpsurv fits of one "
+            "outcome, with the same subjects in the same order."
         )
     return arviz_stats.compare(dict(fits), **options)

@@ -9,7 +9,7 @@ from ..core.compiled import in_threads
 from ..samplers import independence
 from ..samplers.callback import LogDensity
 from ..samplers.laws.law import GibbsLaw
-from ..samplers.plan import Plan
+from ..samplers.plan import CoefficientPrior, Plan
 from ..samplers.streams import new_stream
 from .evaluate import MOST_VALUES
 from .progress import tracked
@@ -42,8 +42,8 @@ class Target:
 
     def __init__(self, plan: Plan, run: Run) -> None:
         self.law, self.hyperpriors, self.run = plan.law, plan.hyperpriors, run
-        prior = plan.coefficients
-        self.basis, self.sd = (prior.basis, prior.sd) if prior else (np.zeros((0, 0)), np.zeros(0))
+        prior = plan.coefficients or CoefficientPrior(np.zeros((0, 0)), np.zeros(0))
+        self.basis, self.sd = prior.basis, prior.sd
         centres = [prior.centre for prior in self.hyperpriors.values()]
         self.start = np.append(np.zeros(len(self.sd)), np.log(centres))
         self._density = LogDensity(

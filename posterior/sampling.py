@@ -16,7 +16,7 @@ from ..core.notices import SamplingWarning, warn
 from ..samplers import record
 from ..samplers.laws.law import GibbsLaw
 from ..samplers.plan import Plan
-from .convergence import convergence_problems
+from .convergence import LARGEST_RHAT, convergence_problems, sampler_stat
 from .evaluate import evaluate
 from .fit import Fit, open_fit
 from .newdata import Selection
@@ -170,19 +170,16 @@ def survival_on_a_grid(
 
 
 def problems_of(
-    fit: Fit, survival: xr.DataArray | None = None, largest_rhat: float = 1.01
+    fit: Fit, survival: xr.DataArray | None = None, largest_rhat: float = LARGEST_RHAT
 ) -> list[str]:
     """Convergence problems. Sticks swap places freely, so Gibbs laws are judged on their curves."""
-    stats = fit.tree["sample_stats"] if "sample_stats" in fit.tree.children else {}
-    if "log_weight" in stats:
-        return convergence_problems(
-            {"the sampler's weights": stats["log_weight"].values}, 0, largest_rhat
-        )
+    if (weights := sampler_stat(fit.tree, "log_weight")).size:
+        return convergence_problems({"the sampler's weights": weights}, 0, largest_rhat)
     own = [*fit.law.latents, *fit.law.derived] if isinstance(fit.law, GibbsLaw) else []
     hidden = {"path_seed", "survival", "predictor", *own}
     names = [str(name) for name in fit.group if name not in hidden]
     monitored = {name: fit.group[name].transpose("chain", "draw", ...).values for name in names}
     if isinstance(fit.law, GibbsLaw) and not fit.law.independent:
         monitored["survival"] = (survival_on_a_grid(fit) if survival is None else survival).values
-    divergences = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    divergences = int(sampler_stat(fit.tree, "diverging").sum())
     return convergence_problems(monitored, divergences, largest_rhat)

@@ -84,7 +84,9 @@ def _counts(query: Query, curve: int) -> tuple[int, int]:
         members = selection.same_covariates(data.rows, curve)
     if query.given is not None:
         members &= data.outcome.last_seen > query.given
-    return len(np.unique(data.subject[members])), np.count_nonzero(data.outcome.status[members])
+    return len(np.unique(data.subject[members])), int(
+        np.count_nonzero(data.outcome.status[members])
+    )
 
 
 def survival_table(

@@ -24,7 +24,7 @@ class AtomData(NamedTuple):
 
     low: Array
     high: Array
-    count: Array
+    copies: Array
     low_starts: Array
     by_high: Array
     high_starts: Array
@@ -58,7 +58,7 @@ def _transfer(
 ) -> float:
     """The log likelihood ratio of moving mass between two cells; `held` is each range's mass."""
     early, late, gain = (source, target, -mass) if source < target else (target, source, mass)
-    low, high, count, by_high = data.low, data.high, data.count, data.by_high
+    low, high, count, by_high = data.low, data.high, data.copies, data.by_high
     total, product = 0.0, 1.0
     for side in range(2):
         if side == 0:
@@ -208,7 +208,7 @@ def _jump(
     held, rows = np.empty(len(data.low)), 0
     for i in range(len(held)):
         held[i] = running[starts[data.high[i] + 1]] - running[starts[data.low[i]]]
-        rows += data.count[i]
+        rows += data.copies[i]
     least = running[-1] * 0.3 / rows
     new_cell, new_weight = np.empty(len(cell) + moves, np.int64), np.empty(len(cell) + moves)
     count = 0
@@ -230,15 +230,15 @@ def _allocate(
     """Draw the clusters: their cells, and their sizes."""
     cells, rows = 2 * len(clock) - 2, 0
     ordered, running, starts = _sort_atoms(cell, weight, cells)
-    for i in range(len(data.count)):
-        rows += data.count[i]
+    for i in range(len(data.copies)):
+        rows += data.copies[i]
     atoms = len(ordered)
     size, place = np.zeros(atoms + rows, np.int64), np.empty(atoms + rows, np.int64)
     floor, ceiling = np.zeros(atoms + rows, np.int64), np.full(atoms + rows, cells - 1)
     for i in range(len(data.low)):
         low, high = data.low[i], data.high[i]
         first, last = starts[low], starts[high + 1]
-        for _ in range(data.count[i] if high < cells - 1 else 0):
+        for _ in range(data.copies[i] if high < cells - 1 else 0):
             target = running[first] + uniform(stream) * (running[last] - running[first])
             atom, width = first, last - first
             while width > 1:
@@ -258,7 +258,7 @@ def _allocate(
                 urn[balls], balls = waiting, balls + 1
             waiting -= 1
         unseen = concentration * special.exp(-clock[low // 2])
-        for _ in range(data.count[i]):
+        for _ in range(data.copies[i]):
             ball = uniform(stream) * (balls + unseen)
             atom = urn[int(ball)] if ball < balls else clusters
             clusters += atom == clusters

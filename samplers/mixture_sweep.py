@@ -18,7 +18,8 @@ from .streams import exponential, gamma, normal, softplus, uniform
 
 SPREAD_SHAPE = 2.0
 """The square of a component's spread is inverse gamma with this shape."""
-_TRIES = 12
+_TRIES, _MANY_COPIES = 20, 8
+_PEAK = 0.3989422804014327  # neither noise has a higher density
 
 
 class MixtureData(NamedTuple):
@@ -28,6 +29,7 @@ class MixtureData(NamedTuple):
     left: Array
     right: Array
     covariates: Array  # (row, coefficient)
+    copies: Array  # how many observations each distinct row stands for
 
 
 class ComponentPrior(NamedTuple):
@@ -81,54 +83,77 @@ def log_likelihood(data: MixtureData, weights: Array, components: Array) -> floa
                 * _fit(data, row, components, k, precision[k])
                 * (precision[k] if exact else 1.0)
             )
-        total += math.log(mixed)
+        total += data.copies[row] * math.log(mixed)
     return total
 
 
-@kernel
-def _allocate(
-    data: MixtureData, weights: Array, components: Array, labels: Array, stream: Array
-) -> None:
-    """Propose a component by its weight and accept it by `_fit`, which is at most 1.
+@inlined
+def _pick(running: Array, table: int, stream: Array) -> int:
+    k, target = 0, uniform(stream) * running[table, -1]
+    while running[table, k + 1] < target:
+        k += 1
+    return k
 
-    That takes a few evaluations a row, however many components there are.
+
+@leaf
+def _allocate(
+    data: MixtureData,
+    weights: Array,
+    components: Array,
+    tables: Array,
+    members: Array,
+    stream: Array,
+) -> int:
+    """Fill `members` with (row, component, copies), and return how many there are.
+
+    A component is proposed by a bound on its chance, and accepted by `_fit`. That takes a few
+    evaluations a row, however many components there are. Rows with many copies get all chances.
     """
-    sticks = len(weights)
-    precision, chances, running = np.empty(sticks), np.empty((2, sticks)), np.zeros((3, sticks + 1))
+    sticks, precision, running, found = len(weights), tables[0], tables[1:4], 0
     for k in range(sticks):
         precision[k] = math.exp(-components[k, 1])
-        chances[0, k], chances[1, k] = weights[k], weights[k] * precision[k]
-        for kind in range(2):
-            running[kind, k + 1] = running[kind, k] + chances[kind, k]
-    for row in range(len(labels)):
-        kind = np.int64(data.left[row] == data.right[row])
-        for attempt in range(_TRIES + 1):
-            table = kind
-            if attempt == _TRIES:
-                table = 2
-                for k in range(sticks):
-                    fit = _fit(data, row, components, k, precision[k])
-                    running[2, k + 1] = running[2, k] + chances[kind, k] * fit
-            k, target = 0, uniform(stream) * running[table, sticks]
-            while running[table, k + 1] < target:
-                k += 1
-            if table == 2 or uniform(stream) < _fit(data, row, components, k, precision[k]):
-                labels[row] = k
-                break
+        running[0, k + 1] = running[0, k] + weights[k]
+        running[1, k + 1] = running[1, k] + weights[k] * precision[k]
+    for row in range(len(data.left)):
+        width, waiting = _PEAK * (data.right[row] - data.left[row]), data.copies[row]
+        narrow = width * running[1, sticks] < 1.0
+        for _ in range(_TRIES * waiting if waiting < _MANY_COPIES else 0):
+            k = _pick(running, 1 if narrow else 0, stream)
+            bound = width * precision[k] if narrow and width else 1.0
+            if uniform(stream) * bound < _fit(data, row, components, k, precision[k]):
+                members[found, 0], members[found, 1], members[found, 2] = row, k, 1
+                found, waiting = found + 1, waiting - 1
+                if not waiting:
+                    break
+        if waiting:
+            for k in range(sticks):
+                fit = _fit(data, row, components, k, precision[k]) * (
+                    1.0 if width else precision[k]
+                )
+                running[2, k + 1], tables[4, k] = running[2, k] + weights[k] * fit, 0.0
+            for _ in range(waiting):
+                tables[4, _pick(running, 2, stream)] += 1.0
+            for k in range(sticks):
+                if tables[4, k]:
+                    members[found, 0], members[found, 1], members[found, 2] = row, k, tables[4, k]
+                    found += 1
+    return found
 
 
 @leaf
 def _log_posterior(
-    data: MixtureData, prior: ComponentPrior, rows: Array, components: Array, k: int
+    data: MixtureData, prior: ComponentPrior, members: Array, components: Array, k: int
 ) -> float:
     total, product = component_log_prior(prior, components[k]), 1.0
     precision = math.exp(-components[k, 1])
-    for row in rows:
+    for index in range(len(members)):
+        row, copies = members[index, 0], members[index, 1]
         fit = _fit(data, row, components, k, precision)
-        if data.left[row] == data.right[row]:
-            total -= components[k, 1]
-        if fit < 1e-100 or product < 1e-200:
-            total, product = total + math.log(product) + math.log(max(fit, 0.0)), 1.0
+        total -= copies * components[k, 1] * (data.left[row] == data.right[row])
+        if copies > 1 or fit < 1e-100:
+            total += copies * math.log(max(fit, 0.0))
+        elif product < 1e-200:
+            total, product = total + math.log(product), fit
         else:
             product *= fit
     return total + math.log(product)
@@ -136,14 +161,20 @@ def _log_posterior(
 
 @leaf
 def _move_component(
-    data: MixtureData, prior: ComponentPrior, rows: Array, components: Array, k: int, stream: Array
+    data: MixtureData,
+    prior: ComponentPrior,
+    members: Array,
+    components: Array,
+    k: int,
+    stream: Array,
 ) -> None:
     """A Metropolis step on each parameter, with a size set by what the members can tell."""
     seen, edge = 0.0, 0.0
-    for row in rows:
-        if data.right[row] < math.inf:
-            seen, edge = seen + 1.0, edge + data.right[row]
-    current = _log_posterior(data, prior, rows, components, k)
+    for index in range(len(members)):
+        right, copies = data.right[members[index, 0]], members[index, 1]
+        if right < math.inf:
+            seen, edge = seen + copies, edge + copies * right
+    current = _log_posterior(data, prior, members, components, k)
     for index in range(components.shape[1]):
         location, old = components[k, 0], components[k, index]
         step = normal(stream) * 1.5 * 4.0 ** uniform(stream) / math.sqrt(seen + 1.0)
@@ -159,7 +190,7 @@ def _move_component(
                     step,
                 )
         components[k, index] = old + step
-        proposed = _log_posterior(data, prior, rows, components, k)
+        proposed = _log_posterior(data, prior, members, components, k)
         if proposed - current + jacobian > -exponential(stream):
             current = proposed
         else:
@@ -178,8 +209,10 @@ def sweep_mixture(
     stream: Array,
 ) -> Array:
     """Update `components` in place, and return the counts given which the sticks are conjugate."""
-    sticks, rows = len(components), len(data.left)
-    labels, members = np.empty(rows, np.int64), np.empty(rows, np.int64)
+    sticks, rows, tables = len(components), 0, np.zeros((5, len(components) + 1))
+    for row in range(len(data.copies)):
+        rows += data.copies[row]
+    drawn, members = np.empty((rows, 3), np.int64), np.empty((rows, 2), np.int64)
     weights, counts = np.empty(sticks), np.zeros(sticks, np.int64)
     for sweep in range(sweeps):
         if sweep:
@@ -188,19 +221,21 @@ def sweep_mixture(
         for k in range(sticks - 1):
             weights[k], left = math.exp(left - softplus(-logits[k])), left - softplus(logits[k])
         weights[-1] = math.exp(left)
-        _allocate(data, weights, components, labels, stream)
-        counts, ends = np.zeros(sticks, np.int64), np.zeros(sticks, np.int64)
-        for row in range(rows):
-            counts[labels[row]] += 1
-        for k in range(1, sticks):
-            ends[k] = ends[k - 1] + counts[k - 1]
-        for row in range(rows):
-            members[ends[labels[row]]] = row
-            ends[labels[row]] += 1
+        found = _allocate(data, weights, components, tables, drawn, stream)
+        counts, starts = np.zeros(sticks, np.int64), np.zeros(sticks + 2, np.int64)
+        for index in range(found):
+            counts[drawn[index, 1]] += drawn[index, 2]
+            starts[drawn[index, 1] + 2] += 1
+        for k in range(sticks):
+            starts[k + 2] += starts[k + 1]
+        for index in range(found):
+            place = starts[drawn[index, 1] + 1]
+            members[place, 0], members[place, 1] = drawn[index, 0], drawn[index, 2]
+            starts[drawn[index, 1] + 1] += 1
         for k in range(sticks):
             if counts[k]:
                 _move_component(
-                    data, prior, members[ends[k] - counts[k] : ends[k]], components, k, stream
+                    data, prior, members[starts[k] : starts[k + 1]], components, k, stream
                 )
         # Off the last stick the truncated and the untruncated laws of the labels agree, so a
         # draw from the latter is an exact Metropolis step there.

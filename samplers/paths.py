@@ -32,7 +32,7 @@ def expected_jumps(process: LevyProcess, draws: Draws, reach: Reach, weight: flo
     if not count <= MOST_JUMPS:
         raise ValueError(
             f"A path up to time {reach.until:.4g} has about {count:.2g} jumps; the limit is "
-            f"{MOST_JUMPS:,}. The count is about 50 × concentration × the base's cumulative hazard, "
+            f"{MOST_JUMPS:,}. It is about 50 × concentration × the base's cumulative hazard, "
             f"which reaches {horizon.max():.3g}. Check the base's unit of time, lower the "
             "concentration, or ask for earlier times."
         )
@@ -76,10 +76,13 @@ def draw_path(
     limits = np.empty((len(keys), 3))
     limits[:, :2] = base.cumulative_hazard(np.array([reach.start, reach.until]))
     limits[:, 2] = reach.depth / lightest
-    offsets, clocks, others, cut_short = draw_other_jumps(
+    offsets, clocks, other_sizes, cut_short = draw_other_jumps(
         density,
         keys,
-        *map(_dense, (*pieces, base.cumulative_hazard(ends))),
+        _dense(pieces[0]),
+        _dense(pieces[1]),
+        _dense(pieces[2]),
+        _dense(base.cumulative_hazard(ends)),
         risk,
         limits,
         _SEARCH_JUMPS if reach.search else 0,
@@ -88,5 +91,5 @@ def draw_path(
     each = process.base.at({name: draws[name][owner] for name in process.base.learned})
     # No jump but a death's can fall on time 0, however small its clock value.
     when = np.maximum(each.time_at(clocks[:, None])[:, 0], 5e-324)
-    others = Jumps(offsets, when, others, np.zeros(len(when), np.int16))
+    others = Jumps(offsets, when, other_sizes, np.zeros(len(when), np.int16))
     return merge(Jumps.from_matrix(times, sizes), others), base.time_at(cut_short[:, None])[:, 0]

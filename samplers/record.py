@@ -16,11 +16,12 @@ from ..core.arrays import Array
 from ..core.base import Family
 from ..core.curves import Reach
 from ..core.data import SurvivalData
-from ..core.design import Design, Terms
+from ..core.design import Design
 from ..core.outcomes import NO_ENTRY, Outcome
 from ..core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
 from ..core.risk_sets import RiskSets
 from ..core.syntax import Syntax
+from ..core.terms import Terms
 from .laws.exponential import ExponentialLaw
 from .laws.hazard import HazardLaw
 from .laws.law import Law
@@ -43,7 +44,7 @@ _LAWS: dict[str, type[Law]] = {
 
 
 def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
-    """The JSON text, the outcome table and the table of columns. `notes` describe further priors."""
+    """The JSON text, the outcome table and the table of columns. `notes` describe other priors."""
     data, outcome = law.data, law.data.outcome
     fields = (outcome.entry, outcome.time, outcome.upper, outcome.status)
     outcomes = np.array([*fields, data.subject, data.positions], dtype=float)
@@ -90,7 +91,7 @@ def check_tables(record: dict[str, Any], outcomes: Array, columns: Array) -> Non
     if _checksum(outcomes, columns) != record["checksum"]:
         raise ValueError(
             "The data in the fit is not the data that its model was built from. pm.set_data does "
-            "not work on these models, and constant_data must stay whole; build a new model instead."
+            "not work on these models, and constant_data must stay whole; build a new model."
         )
 
 

@@ -29,7 +29,7 @@ def branch(key: Key, index: int) -> Key:
 @inlined
 def uniform_at(key: Key, index: int) -> float:
     """Number `index` of a stream, strictly inside (0, 1)."""
-    return (np.int64(branch(key, index) >> np.uint64(12)) + 0.5) * 2.0**-52  # type: ignore[return-value]
+    return (np.int64(branch(key, index) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
 @kernel

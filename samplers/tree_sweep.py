@@ -26,7 +26,7 @@ class TreeData(NamedTuple):
     high: Array
     low_share: Array
     high_share: Array
-    count: Array
+    copies: Array
 
     @classmethod
     def of(cls, outcome: Outcome, partition: Partition, base: Base) -> "TreeData":
@@ -68,10 +68,10 @@ def _cumulate(mass: Array, sums: Array) -> None:
     """
     leaves, before, after = len(mass), 0.0, 0.0
     sums[0, 0], sums[1, leaves] = 0.0, 0.0
-    for leaf in range(leaves):
-        before += mass[leaf]
-        after -= mass[leaves - 1 - leaf]
-        sums[0, leaf + 1], sums[1, leaves - 1 - leaf] = before, after
+    for k in range(leaves):
+        before += mass[k]
+        after -= mass[leaves - 1 - k]
+        sums[0, k + 1], sums[1, leaves - 1 - k] = before, after
 
 
 @inlined
@@ -109,7 +109,7 @@ def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Arra
         low, high = data.low[i], data.high[i]
         row, start, width = _span(mass, sums, low, high, data.low_share[i], data.high_share[i])
         whole_from, whole_to = low + (data.low_share[i] < 1.0), high + (data.high_share[i] == 1.0)
-        for _ in range(data.count[i]):
+        for _ in range(data.copies[i]):
             target, node = start + width * uniform(stream), 0
             while node < splits and (first[node] < whole_from or last[node] > whole_to):
                 middle = first[children[node, 1]]
@@ -130,8 +130,8 @@ def _choose_blocks(nodes: Nodes, data: TreeData, stream: Array) -> tuple[int, in
         i = patterns - int((patterns + 1.0) ** uniform(stream))
     else:
         i = int(patterns * uniform(stream))
-    leaf = data.low[i] if data.high[i] == leaves - 1 or uniform(stream) < 0.5 else data.high[i]
-    node = leaves - 1 + leaf
+    k = data.low[i] if data.high[i] == leaves - 1 or uniform(stream) < 0.5 else data.high[i]
+    node = leaves - 1 + k
     for _ in range(int(uniform(stream) * math.log2(leaves))):
         node = nodes.parent[node]
     start, width = nodes.first[node], nodes.last[node] - nodes.first[node]
@@ -179,15 +179,15 @@ def _shift_blocks(
                 left = log_mass[children[node, 0]] + moved[children[node, 0]]
                 right = log_mass[children[node, 1]] + moved[children[node, 1]]
                 moved[node] = max(left, right) + softplus(-abs(left - right)) - log_mass[node]
-        for leaf in range(len(mass)):
-            trial[leaf] = special.exp(log_mass[splits + leaf] + moved[splits + leaf])
+        for k in range(len(mass)):
+            trial[k] = special.exp(log_mass[splits + k] + moved[splits + k])
         proposed = _log_likelihood(data, trial, sums, terms)
         if proposed - current + special.dot(power, moved) > -exponential(stream):
             current = proposed
             for node in range(len(moved)):
                 log_mass[node] += moved[node]
-            for leaf in range(len(mass)):
-                mass[leaf] = trial[leaf]
+            for k in range(len(mass)):
+                mass[k] = trial[k]
 
 
 @kernel
@@ -218,8 +218,8 @@ def sweep_tree(
             larger = log_mass[node] - special.log(1.0 + special.exp(-abs(logits[node])))
             log_mass[children[node, 0]] = larger + min(logits[node], 0.0)
             log_mass[children[node, 1]] = larger - max(logits[node], 0.0)
-        for leaf in range(len(mass)):
-            mass[leaf] = special.exp(log_mass[splits + leaf])
+        for k in range(len(mass)):
+            mass[k] = special.exp(log_mass[splits + k])
         _shift_blocks(nodes, data, power, log_mass, mass, moves, stream)
         counts = _impute(nodes, data, mass, sums, stream)
     return counts

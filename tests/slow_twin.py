@@ -1,5 +1,7 @@
 """The marginal likelihood written the obvious way, in high precision, from its definition."""
 
+from itertools import pairwise
+
 import mpmath as mp
 import numpy as np
 
@@ -42,7 +44,7 @@ def log_tie_integral(density, weights, survivors):
 
 def log_likelihood(density, base_rate, entry, time, event, weights):
     edges, total = np.unique(np.concatenate([[0], entry.clip(0), time])), 0.0
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in pairwise(edges):
         risk = weights[(entry < end) & (time >= end)].sum()
         if risk:
             total -= base_rate * (end - start) * np.exp(log_tie_integral(density, [risk], 0))

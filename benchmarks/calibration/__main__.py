@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 
-from bnpsurv.diagnostics.checks import holm
+from bnpsurv.diagnostics.hazard_trend import holm
 
 from ..tables import show
 from . import coverage, ranks

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from bnpsurv.diagnostics import Scenario, simulation_study
-from bnpsurv.diagnostics.checks import holm
+from bnpsurv.diagnostics.hazard_trend import holm
 
 from ..ours import FACTORIES
 
@@ -14,7 +14,8 @@ COX = ("beta", "gamma", "compound Poisson")
 SMOOTH = ("Pólya tree", "lognormal mixture", "Weibull mixture")
 MODELS = (*COX, "Dirichlet", "observable Dirichlet", "sticks", *SMOOTH)
 INTERVAL_MODELS = ("Dirichlet", *SMOOTH)
-OPTIONS = {"draws": 600, "chains": 1, "tune": 60, "cores": 1, "progressbar": False}
+# On average, the 5th and 196th of 200 independent draws enclose 95% of the posterior.
+OPTIONS = {"draws": 200, "chains": 1, "tune": 50, "cores": 1, "progressbar": False}
 
 
 def scenarios(model):
@@ -68,7 +69,7 @@ def judged(table, least):
 
 
 def digest(table):
-    """For each model and size: the range of coverage over cells, and the width of S at mid-horizon."""
+    """For each model and size: the range of coverage over cells, and the intervals' width."""
     rows = {}
     for (model, size), part in table.groupby(["model", "size"], sort=False):
         curve = part[part["quantity"].str.startswith("S(")]

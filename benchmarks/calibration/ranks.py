@@ -136,7 +136,7 @@ def _rounding_to_a_leaf(of):
     def wrong(*arguments):
         data = of(*arguments)
         leaves = len(data.known) // 2 + data.low
-        known = data.known + np.bincount(leaves, data.count, len(data.known))
+        known = data.known + np.bincount(leaves, data.copies, len(data.known))
         return TreeData(known, *(part[:0] for part in data[1:]))
 
     return mock.patch.object(TreeData, "of", wrong)

@@ -67,8 +67,9 @@ class HazardLaw(Law):
 
     @classmethod
     def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        values = dict(record["process"], base=base_from_record(record["process"]["base"]))
-        return cls(data, **record | {"process": PROCESSES[values.pop("name")](**values)})
+        values = record["process"] | {"base": base_from_record(record["process"]["base"])}
+        arguments: dict[str, Any] = record | {"process": PROCESSES[values.pop("name")](**values)}
+        return cls(data, **arguments)
 
     def describe(self) -> dict[str, str]:
         parts = self.process.describe()
@@ -99,7 +100,7 @@ class HazardLaw(Law):
     @property
     def coords(self) -> dict[str, Any]:
         clusters = [label(level) for level in self.data.design.clusters]
-        rows = self.data.positions if self.external else []
+        rows: Any = self.data.positions if self.external else []
         coords = {"coef": self.coefficients, "cluster": clusters, "row": rows}
         return {dim: labels for dim, labels in coords.items() if len(labels)}
 
@@ -176,7 +177,7 @@ class HazardLaw(Law):
         return total, gradients
 
     def weights(self, draws: Draws, rows: Rows) -> Array:
-        """exp(η) of any rows, as (draw, row, cause). The user's η for them is in "new_predictor"."""
+        """exp(η) of any rows, as (draw, row, cause). A user's own η is in "new_predictor"."""
         centred, whole = self._centred(rows, np.arange(len(rows))), slice(0, len(rows))
         eta = np.stack([self._predictor(draws, k, centred, whole) for k in range(self.causes)], -1)
         if "new_predictor" in draws:

@@ -54,12 +54,11 @@ class MixtureLaw(StickLaw):
         covariates = (data.rows.design.T - design.mean) @ self._basis
         with np.errstate(divide="ignore"):
             left, right = np.log(outcome.time), np.log(outcome.upper)
-        self._parts = [
-            MixtureData(
-                kernel == "weibull", left[rows], right[rows], np.ascontiguousarray(covariates[rows])
-            )
-            for rows in data.members
-        ]
+        table, self._parts = np.column_stack([left, right, covariates]), []
+        for rows in data.members:
+            own, copies = np.unique(table[rows], axis=0, return_counts=True)
+            parts = own[:, 0].copy(), own[:, 1].copy(), own[:, 2:].copy()
+            self._parts.append(MixtureData(kernel == "weibull", *parts, copies))
 
     def to_record(self) -> dict[str, Any]:
         return super().to_record() | {"kernel": self.kernel, "spread": self.spread}
@@ -200,7 +199,7 @@ class MixtureLaw(StickLaw):
         return self.truncation
 
     def default_rows(self) -> tuple[Rows, list[str]]:
-        """One curve for each group, if the covariates are groups; there is no curve between them."""
+        """One curve for each group, if the covariates are groups: their mean describes nobody."""
         groups = self.data.grouped()
         if groups is None:
             return super().default_rows()

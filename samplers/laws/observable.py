@@ -67,7 +67,7 @@ class ObservableLaw(Law):
         """Pólya's urn: each distinct observation is one draw from the base."""
         base, times, seen = self.base.at(draws), self._sets.death_time, self._counts > 0
         c = parameter(self.concentration, "concentration", draws)[:, 0]
-        total = log_partition_odds(c, seen.sum(), np.bincount(self.data.rows.stratum))
+        total = log_partition_odds(c, int(seen.sum()), np.bincount(self.data.rows.stratum))
         for part, atoms in ((base.first, seen[:, :-1].sum(axis=1)), (base.second, seen[:, -1])):
             own = times[atoms > 0]
             terms = part.log_hazard(own) - base.cumulative_hazard(own)

@@ -43,7 +43,8 @@ class StickLaw(GibbsLaw):
 
     @classmethod
     def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        return cls(data, **record | {"base": base_from_record(record["base"])})
+        arguments: dict[str, Any] = record | {"base": base_from_record(record["base"])}
+        return cls(data, **arguments)
 
     def describe(self) -> dict[str, str]:
         concentration = (
@@ -97,7 +98,7 @@ class StickLaw(GibbsLaw):
         if leftover > _MOST_LEFTOVER:
             warn(
                 f"The truncation at {self.truncation} sticks is too small: the last holds "
-                f"{leftover:.2%} of the posterior's mass on average. Raise truncation, or leave it unset.",
+                f"{leftover:.2%} of the posterior's mass on average. Raise it, or leave it unset.",
                 SamplingWarning,
             )
 
@@ -125,7 +126,7 @@ class AtomLaw(StickLaw):
         return _FiniteCurves(jumps, np.ones((len(atoms), len(rows), 1)))
 
     def log_prior(self, name: str, state: Draws) -> float:
-        # An atom at time 0 is an observation, where a base's density may be 0 without being learned.
+        # An atom at time 0 is an observation, and a fixed base's density there a mere constant.
         return super().log_prior(name, state | {"atom": np.maximum(state.get("atom", 1), 1e-300)})
 
     def log_likelihood(self, draws: Draws) -> Array:

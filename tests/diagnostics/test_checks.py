@@ -31,7 +31,7 @@ def test_the_check_is_quiet_on_proportional_data():
 def test_replicates_are_censored_like_the_data():
     frame = Scenario(censoring=0.5).simulate(3000, 1)
     fit = quick(bs.models.dirichlet_process("Surv(time, event)", frame))
-    limits = bs.diagnostics.checks._censoring_times(
+    limits = bs.diagnostics.predictive_check._censoring_times(
         bs.posterior.fit.open_fit(fit).law.data.outcome, np.random.default_rng(0)
     )
     times = bs.posterior_predictive(fit, 1)

@@ -25,7 +25,7 @@ def test_simulated_data_have_the_stated_truth(observation):
 
 @pytest.mark.parametrize("name", ["dirichlet", "observable", "tree"])
 def test_the_posterior_is_consistent(name):
-    """Theorems 3 to 6 of Ghosh, Ramamoorthi and Srikanth: 36 times the rows, a sixth of the distance."""
+    """With 36 times the rows, the distance to the truth should fall to about a sixth."""
     study = simulation_study(
         FACTORIES[name], Scenario("bathtub"), (50, 1800), 4, normality=False, **QUIET
     )

@@ -34,7 +34,8 @@ def test_a_new_process_gives_identical_answers(veteran, tmp_path):
     fit = quick(bs.models.neutral_to_the_right(formula, veteran, process=process))
     fit.to_netcdf(tmp_path / "fit.nc")
     query = "bs.rmst(fit, 300, bs.datasets.load('veteran').iloc[::40]).values.tolist()"
-    script = f"import sys, xarray as xr, bnpsurv as bs; fit = xr.load_datatree(sys.argv[1]); print({query})"
+    script = "import sys, xarray as xr, bnpsurv as bs\n"
+    script += f"fit = xr.load_datatree(sys.argv[1]); print({query})"
     printed = subprocess.run(
         [sys.executable, "-c", script, tmp_path / "fit.nc"],
         capture_output=True,

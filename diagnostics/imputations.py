@@ -1,4 +1,4 @@
-"""Closed forms for the Dirichlet process, after Ghosh, Ramamoorthi and Srikanth."""
+"""The exact Dirichlet posterior of a few intervals (Ghosh, Ramamoorthi and Srikanth, section 4)."""
 
 import math
 from collections import Counter
@@ -9,72 +9,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy import special
 
 from ..core.arrays import Array
-from ..core.base import choose_base, log_mass
+from ..core.base import fixed_base, log_mass
 from ..core.data import read
 from ..core.interval_cells import IntervalCells
 from ..core.outcomes import snap
 from ..core.processes import positive
-from ..core.risk_sets import RiskSets
 from ..posterior.functionals import read_numbers
 
 MOST_TERMS = 300_000
 """The most vectors of counts by cell that a mixture may have."""
 _MOST_ROWS = 300
-
-
-def _fixed_base(base: Any, rate: float) -> Any:
-    if isinstance(base, str):
-        raise ValueError(
-            "A closed form needs a fixed base: pass a frozen scipy.stats distribution."
-        )
-    return choose_base(base, rate)
-
-
-def susarla_van_ryzin(
-    formula: str,
-    data: Any,
-    times: Any,
-    *,
-    concentration: float = 1.0,
-    base: Any = None,
-    missing: str = "raise",
-) -> xr.Dataset:
-    """The posterior `mean` and `variance` of S(t) under a Dirichlet process, as (curve, time).
-
-    By Theorem 2, S is a product of independent beta variables. The defaults are those of
-    `bs.models.dirichlet_process`, and the data may have delayed entry.
-    """
-    found = read(formula, data, model="susarla_van_ryzin", supports={"entry"}, missing=missing)
-    asked, base = read_numbers("times", times), _fixed_base(base, found.outcome.crude_rate())
-    times, log_c = (
-        snap(asked, found.observed_times),
-        np.log(positive("concentration", concentration)),
-    )
-    sets = RiskSets(found.outcome, found.rows.stratum, len(found.strata), breaks=times)
-    deaths = np.bincount(sets.layout.death_cell, sets.deaths, len(sets.end))
-
-    def log_total(at: Array, count: Array) -> Array:
-        """log(α(t, ∞) + count), which must not underflow where nobody is at risk."""
-        with np.errstate(divide="ignore"):
-            return np.logaddexp(log_c - base.cumulative_hazard(at)[0], np.log(count))
-
-    moments = np.empty((2, len(found.strata), len(times)))
-    for stratum, power in np.ndindex(len(found.strata), 2):
-        cells = sets.cells_of(stratum)
-        end, at_risk = sets.end[cells], sets.at_risk[cells] + power
-        steps = log_total(end, at_risk - deaths[cells]) - log_total(sets.start[cells], at_risk)
-        last = np.minimum(times, end[-1])
-        beyond = log_total(times, np.array(power)) - log_total(last, np.array(power))
-        moments[power, stratum] = np.cumsum(steps)[np.searchsorted(end, last)] + beyond
-    mean, dims = np.exp(moments[0]), ("curve", "time")
-    variance = np.maximum(mean * (np.exp(moments[1]) - mean), 0.0)
-    return xr.Dataset(
-        {"mean": (dims, mean), "variance": (dims, variance)}, {"curve": found.strata, "time": asked}
-    )
 
 
 @dataclass(frozen=True)
@@ -121,7 +68,7 @@ class Imputations:
         self.left, self.right = whole.bounds(kept)
         self.alpha: list[Any] = [Fraction(int(cell % 2), len(whole.ends)) for cell in kept]
         if base is not None:
-            base = _fixed_base(base, 1.0)
+            base = fixed_base(base, 1.0)
             base.check(found.outcome, found.positions)
             self.alpha = np.exp(
                 log_mass(*(base.cumulative_hazard(t)[0] for t in (self.left, self.right)))
@@ -131,8 +78,8 @@ class Imputations:
         if terms > MOST_TERMS or len(self.data) > _MOST_ROWS:
             size = f"{terms:,}" if terms < 10**12 else f"10^{math.log10(terms):.0f}"
             raise ValueError(
-                f"{len(self.data):,} rows on {len(self.alpha):,} cells give up to {size} terms; the "
-                f"limits are {MOST_TERMS:,} terms and {_MOST_ROWS} rows. Sample the posterior with "
+                f"{len(self.data):,} rows on {len(self.alpha):,} cells give up to {size} terms; "
+                f"the limits are {MOST_TERMS:,} terms and {_MOST_ROWS} rows. Sample with "
                 "bs.models.dirichlet_process instead."
             )
 

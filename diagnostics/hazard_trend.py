@@ -1,0 +1,124 @@
+"""A check of proportional hazards."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import stats
+
+from ..core.arrays import Array
+from ..core.cox import CoxLikelihood
+from ..core.estimators import Z95, kaplan_meier_of
+from ..posterior.bands import band
+from ..posterior.canvas import COLORS, REFERENCE, literal, wrapped
+from ..posterior.fit import open_fit
+from ..samplers.laws.hazard import HazardLaw
+
+
+@dataclass(frozen=True, repr=False)
+class ProportionalHazardsCheck:
+    """`table` has each coefficient's change over follow-up, its 95% interval, and a score test."""
+
+    table: pd.DataFrame
+    residuals: dict[str, pd.DataFrame]
+    beta: xr.DataArray
+    time_name: str
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+    def plot(self) -> Any:
+        """Each coefficient by period, from scaled Schoenfeld residuals, against its posterior."""
+        collection, axes = wrapped(len(self.residuals), "coefficients")
+        bounds = band(self.beta)
+        for plot, (name, found) in zip(axes, self.residuals.items(), strict=True):
+            periods = found.groupby(
+                pd.qcut(found["clock"].rank(), min(6, len(found) // 5 or 1), duplicates="drop")
+            )
+            means, errors = periods.mean(), Z95 * periods["effect"].sem()
+            plot.axhspan(
+                *bounds.sel(coef=name).values,
+                color=COLORS[0],
+                alpha=0.2,
+                lw=0,
+                label="Posterior, 95%",
+            )
+            plot.axhline(0, color="0.6", lw=0.6)
+            plot.errorbar(
+                means["clock"],
+                means["effect"],
+                errors,
+                fmt="o-",
+                color=REFERENCE,
+                label="By period, 95%",
+            )
+            ticks = found.iloc[np.linspace(0, len(found) - 1, 5).astype(int)]
+            plot.set_xticks(ticks["clock"], [f"{time:.4g}" for time in ticks["time"]])
+            plot.set(
+                title=literal(f"{name}, p = {self.table.loc[name, 'p']:.2g}"),
+                xlabel=literal(self.time_name),
+            )
+        axes[0].set_ylabel("Log hazard ratio")
+        axes[0].figure.legend(
+            *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+        )
+        return collection
+
+
+def proportional_hazards(fit: Any, level: float = 0.05) -> ProportionalHazardsCheck:
+    """Check each coefficient for a trend in time, as Grambsch and Therneau do.
+
+    The trend is linear in 1 − Kaplan–Meier, and is scored at the posterior mean with the
+    coefficients' own uncertainty allowed for. `flagged` is Holm's test at `level`.
+    """
+    fit = open_fit(fit)
+    law, data = fit.law, fit.law.data
+    if not isinstance(law, HazardLaw) or "beta" not in fit.draws:
+        raise ValueError("The check of proportional hazards needs a Cox model with covariates.")
+    offset = data.rows.offset - data.rows.offset.mean()
+    if "frailty" in fit.draws:
+        offset = offset + fit.draws["frailty"].mean(axis=0)[data.rows.cluster]
+    spread, size = np.sqrt(np.diag(data.design.covariance)), len(law.reference)
+    design = (data.rows.design - data.design.mean[:, None]) / spread[:, None]
+    pooled, tables, residuals = kaplan_meier_of(data.outcome).table, [], {}
+    for cause, sets in enumerate(law.risk_sets):
+        own = slice(cause * size, (cause + 1) * size)
+        if len(np.unique(sets.death_time)) < 3:
+            raise ValueError("A trend in time needs events at three or more times, for each cause.")
+        coef = fit.draws["beta"][:, own].mean(axis=0) * spread
+        clock = (
+            1 - np.append(1.0, pooled["survival"])[np.searchsorted(pooled["time"], sets.death_time)]
+        )
+        trend = clock - np.average(clock, weights=sets.deaths)
+        likelihood = CoxLikelihood(sets, design[:, sets.order], offset[sets.order], "efron")
+        found, (plain, cross, square) = likelihood.residuals_and_information(
+            coef, [trend**0, trend, trend**2]
+        )
+        inverse = np.linalg.pinv(plain)
+        score = found @ trend[likelihood.time] - cross @ inverse @ found.sum(axis=1)
+        variance = np.diag(square - cross @ inverse @ cross)
+        change, se = (np.ptp(clock) / spread * part for part in (score / variance, variance**-0.5))
+        columns = {"change": change, "lower": change - Z95 * se, "upper": change + Z95 * se}
+        tables.append(
+            pd.DataFrame(columns | {"chi2": score**2 / variance}, index=law.coefficients[own])
+        )
+        effects = (coef[:, None] + found.shape[1] * inverse @ found) / spread[:, None]
+        when = {"time": sets.death_time[likelihood.time], "clock": clock[likelihood.time]}
+        for name, effect in zip(law.coefficients[own], effects, strict=True):
+            residuals[name] = pd.DataFrame(when | {"effect": effect}).sort_values("time")
+    table = pd.concat(tables)
+    table["p"] = stats.chi2.sf(table["chi2"], 1)
+    table["flagged"] = holm(table["p"].to_numpy()) < level
+    return ProportionalHazardsCheck(table, residuals, fit.group["beta"], data.time_name)
+
+
+def holm(p: Array) -> Array:
+    """Holm's adjusted p-values."""
+    order, adjusted = np.argsort(p), np.empty(len(p))
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return adjusted

@@ -1,0 +1,57 @@
+"""The Dirichlet process's posterior moments under right censoring, in closed form."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arrays import Array
+from ..core.base import fixed_base
+from ..core.data import read
+from ..core.outcomes import snap
+from ..core.processes import positive
+from ..core.risk_sets import RiskSets
+from ..posterior.functionals import read_numbers
+
+
+def susarla_van_ryzin(
+    formula: str,
+    data: Any,
+    times: Any,
+    *,
+    concentration: float = 1.0,
+    base: Any = None,
+    missing: str = "raise",
+) -> xr.Dataset:
+    """The posterior `mean` and `variance` of S(t) under a Dirichlet process, as (curve, time).
+
+    By Theorem 2, S is a product of independent beta variables. The defaults are those of
+    `bs.models.dirichlet_process`, and the data may have delayed entry.
+    """
+    found = read(formula, data, model="susarla_van_ryzin", supports={"entry"}, missing=missing)
+    asked, base = read_numbers("times", times), fixed_base(base, found.outcome.crude_rate())
+    times, log_c = (
+        snap(asked, found.observed_times),
+        np.log(positive("concentration", concentration)),
+    )
+    sets = RiskSets(found.outcome, found.rows.stratum, len(found.strata), breaks=times)
+    deaths = np.bincount(sets.layout.death_cell, sets.deaths, len(sets.end))
+
+    def log_total(at: Array, count: Array) -> Array:
+        """log(α(t, ∞) + count), which must not underflow where nobody is at risk."""
+        with np.errstate(divide="ignore"):
+            return np.logaddexp(log_c - base.cumulative_hazard(at)[0], np.log(count))
+
+    moments = np.empty((2, len(found.strata), len(times)))
+    for stratum, power in np.ndindex(len(found.strata), 2):
+        cells = sets.cells_of(stratum)
+        end, at_risk = sets.end[cells], sets.at_risk[cells] + power
+        steps = log_total(end, at_risk - deaths[cells]) - log_total(sets.start[cells], at_risk)
+        last = np.minimum(times, end[-1])
+        beyond = log_total(times, np.array(power)) - log_total(last, np.array(power))
+        moments[power, stratum] = np.cumsum(steps)[np.searchsorted(end, last)] + beyond
+    mean, dims = np.exp(moments[0]), ("curve", "time")
+    variance = np.maximum(mean * (np.exp(moments[1]) - mean), 0.0)
+    return xr.Dataset(
+        {"mean": (dims, mean), "variance": (dims, variance)}, {"curve": found.strata, "time": asked}
+    )
