@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 from .arrays import Array, Draws
-from .notices import rows_at
+from .notices import rows_at, some
 from .outcomes import Outcome
 
 FAMILIES = {"exponential": "expon", "weibull": "weibull_min", "lognormal": "lognorm"}
@@ -189,7 +189,8 @@ class StepHazard(Base):
         return {"kind": "steps", "starts": self.starts.tolist(), "rates": self.rates.tolist()}
 
     def __str__(self) -> str:
-        return f"hazard from {self.rates.min():.4g} to {self.rates.max():.4g}"
+        steps = zip(self.rates, self.starts, strict=True)
+        return "hazard " + some(f"{rate:.4g} from time {start:.4g}" for rate, start in steps)
 
 
 @dataclass(frozen=True)
@@ -271,29 +272,7 @@ def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
     return SciPyBase(family.name, parameters)
 
 
-def fixed_base(base: Any, rate: float) -> Base:
-    if isinstance(base, str):
+def fixed_base(base: Any) -> Base:
+    if base is None or isinstance(base, str):
         raise ValueError("This needs a fixed base: pass a frozen scipy.stats distribution.")
-    return choose_base(base, rate)
-
-
-def fitted_weibull(outcome: Outcome) -> Family:
-    """The Weibull distribution that fits best, drawn toward the exponential on little data."""
-    unit = 1 / outcome.crude_rate()
-    exact = outcome.time[outcome.exact & (outcome.time > 0)] / unit
-    rest = outcome[~outcome.exact]
-
-    def loss(logs: Array) -> float:
-        weibull = Family("weibull", *np.exp(logs))
-        left, right = (weibull.cumulative_hazard(end / unit) for end in (rest.time, rest.upper))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            total = (weibull.log_hazard(exact) - weibull.cumulative_hazard(exact)).sum()
-            total += log_mass(left, right).sum()
-        return float(np.nan_to_num(logs[0] ** 2 / 8 + logs[1] ** 2 - total, nan=np.inf))
-
-    simplex = {"initial_simplex": [[0, 0], [0.5, 0], [0, 0.5]], "xatol": 1e-6, "fatol": np.inf}
-    # Rounded, so that the order of the rows and the unit of time leave no trace.
-    scale, shape = np.exp(
-        optimize.minimize(loss, [0, 0], method="Nelder-Mead", options=simplex).x.round(3)
-    )
-    return Family("weibull", float(scale * unit), float(shape))
+    return choose_base(base, 1.0)

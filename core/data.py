@@ -11,8 +11,9 @@ import pandas as pd
 from .arrays import Array, group_rows
 from .columns import Column, Frame, as_factor
 from .design import REGRESSION_MODELS, Design, Rows
-from .notices import DataWarning, rows_at, warn
+from .notices import DataWarning, PriorWarning, rows_at, some, warn
 from .outcomes import Outcome, OutcomeCall
+from .risk_sets import RiskSets
 from .syntax import Syntax, alias
 from .terms import Terms
 
@@ -79,6 +80,32 @@ class SurvivalData:
         outcome = self.outcome
         return np.unique(np.concatenate([outcome.entry.clip(0), outcome.time, outcome.last_seen]))
 
+    @cached_property
+    def gaps(self) -> list[tuple[int, float, float]]:
+        """The stratum, start and end of each stretch of follow-up in which nobody is at risk."""
+        if not self.outcome.has_entry:
+            return []
+        sets, gaps = RiskSets(self.outcome, self.rows.stratum, len(self.strata)), []
+        for stratum in range(len(self.strata)):
+            cells = sets.cells_of(stratum)
+            empty = np.concatenate([[False], sets.at_risk[cells] == 0, [False]])
+            edges = np.append(0.0, sets.end[cells])[np.flatnonzero(np.diff(empty))].reshape(-1, 2)
+            gaps += [(stratum, start, end) for start, end in edges.tolist() if end > start]
+        return gaps
+
+    def warn_of_gaps(self, strata: Collection[int] | None = None, after: float = 0.0) -> None:
+        shown = [
+            f"({start:g}, {end:g}]" + f" in {self.strata[stratum]!r}" * (len(self.strata) > 1)
+            for stratum, start, end in self.gaps
+            if end > after and (strata is None or stratum in strata)
+        ]
+        if shown:
+            warn(
+                f"Nobody is at risk on {some(shown)}, so the prior decides the hazard there, and "
+                "with it every later S(t). Pass given= to condition curves on a later time.",
+                PriorWarning,
+            )
+
     def grouped(self) -> "SurvivalData | None":
         """The data with a stratum for each combination of covariates, if they are a few groups."""
         factors = [as_factor(column) for column in self.columns.values()]
@@ -118,6 +145,12 @@ def read(
     syntax = Syntax.parse(formula, frame.names)
     call, terms = OutcomeCall(syntax), Terms(syntax, "regression" in supports)
     on_the_right = syntax.columns_in(syntax.terms)
+    if reused := call.exit_columns() & set(terms.columns("covariates", "offset")):
+        raise ValueError(
+            f"{reused.pop()!r} is the outcome, so it cannot be a covariate: it is not known while "
+            "the subject is at risk. For an effect that changes with time, split follow-up into "
+            "Surv(start, stop, event) rows, and use start."
+        )
     columns = frame.read([*syntax.columns, *([subject] if subject else [])])
     if not len(columns[syntax.columns[0]]):
         raise ValueError("The data has no rows.")

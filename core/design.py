@@ -126,6 +126,11 @@ class Design:
                 coded = source.get_model_matrix(frame, context=FUNCTIONS, **options)
         except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
             reason = self._syntax.readable(str(error)).split(" They are being")[0]
+            if "extrapolation" in reason:
+                reason = (
+                    "A value lies outside the range that its spline was fitted on. Refit with "
+                    "bs(…, lower_bound=…, upper_bound=…), or with cr(…, constraints='center')."
+                )
             raise ValueError(f"Cannot code the covariates. {reason}") from None
         if self._spec is None:
             self._learn_names(coded.model_spec)
@@ -202,7 +207,7 @@ class Design:
         columns, positions = dict(columns), np.arange(count)
         for name in self.terms.columns("covariates", "offset", "strata"):
             if name not in columns:
-                raise ValueError(f"The new data needs the column {name!r}{self._known(name)}.")
+                raise ValueError(f"A value is needed for the column {name!r}{self._known(name)}.")
             if (missing := pd.isna(columns[name])).any():
                 raise ValueError(f"{name!r} is missing in {rows_at(missing)}{self._known(name)}.")
             if isinstance(self._columns[name], pd.Categorical):

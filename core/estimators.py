@@ -1,4 +1,7 @@
-"""Kaplan–Meier, Nelson–Aalen and Aalen–Johansen estimates, on the library's own risk sets."""
+"""Kaplan–Meier, Nelson–Aalen and Aalen–Johansen estimates, on the library's own risk sets.
+
+`given` conditions an estimate on survival past that time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -113,22 +116,28 @@ def aalen_johansen_of(
     return StepEstimate("cumulative_incidence", pd.concat(parts, ignore_index=True), curves, 0.0)
 
 
-def kaplan_meier(formula: str, data: Any, *, missing: str = "raise") -> StepEstimate:
+def kaplan_meier(
+    formula: str, data: Any, *, given: float | None = None, missing: str = "raise"
+) -> StepEstimate:
     """The Kaplan–Meier estimate for each group, with Greenwood's error and 95% log-log limits."""
     found = read(formula, data, model="kaplan_meier", supports={"entry", "causes"}, missing=missing)
-    return kaplan_meier_of(found.outcome, found.rows.stratum, found.strata)
+    return kaplan_meier_of(found.outcome.given(given), found.rows.stratum, found.strata)
 
 
-def nelson_aalen(formula: str, data: Any, *, missing: str = "raise") -> StepEstimate:
+def nelson_aalen(
+    formula: str, data: Any, *, given: float | None = None, missing: str = "raise"
+) -> StepEstimate:
     """The Nelson–Aalen estimate Σ d/Y for each group, with variance Σ d/Y² and 95% log limits."""
     found = read(formula, data, model="nelson_aalen", supports={"entry", "causes"}, missing=missing)
-    return nelson_aalen_of(found.outcome, found.rows.stratum, found.strata)
+    return nelson_aalen_of(found.outcome.given(given), found.rows.stratum, found.strata)
 
 
-def aalen_johansen(formula: str, data: Any, *, missing: str = "raise") -> StepEstimate:
+def aalen_johansen(
+    formula: str, data: Any, *, given: float | None = None, missing: str = "raise"
+) -> StepEstimate:
     """The Aalen–Johansen cumulative incidence of each cause of `CompetingRisks`, for each group."""
     supports = {"entry", "causes"}
     found = read(formula, data, model="aalen_johansen", supports=supports, missing=missing)
     if not found.outcome.causes:
         raise ValueError("aalen_johansen needs the outcome CompetingRisks(time, cause).")
-    return aalen_johansen_of(found.outcome, found.rows.stratum, found.strata)
+    return aalen_johansen_of(found.outcome.given(given), found.rows.stratum, found.strata)

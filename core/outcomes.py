@@ -66,6 +66,15 @@ class Outcome:
         upper = np.where(exact, self.time, np.inf)
         return Outcome(self.entry, self.time, upper, self.status * exact, self.causes)
 
+    def given(self, time: float | None) -> "Outcome":
+        """The rows as at risk only after `time`. Those that left by then carry no information."""
+        if time is None:
+            return self
+        status = self.status * (self.time > time)
+        exits = np.maximum(self.time, time)
+        upper = np.where(status > 0, self.upper, np.inf)
+        return Outcome(np.maximum(self.entry, time), exits, upper, status, self.causes)
+
     def crude_rate(self) -> float:
         """Events per unit of time at risk: the scale that default priors are set on."""
         exposure = float(((self.time + self.last_seen) / 2 - np.maximum(self.entry, 0)).sum())
@@ -103,6 +112,12 @@ class OutcomeCall:
         left, right = (np.any([masks[name] for name in group], axis=0) for group in names)
         shared = {name: masks[name] for name in names[0] if name in names[1]}
         return shared | {" and ".join(self.names): left & right}
+
+    def exit_columns(self) -> set[str]:
+        """The columns that are themselves the time of the event or of censoring."""
+        times = self.arguments if self.form == "Interval" else self.arguments[-2:][:1]
+        names = [self.syntax.columns_in(argument) for argument in times]
+        return {group[0] for group in names if len(group) == 1}
 
     def read(self, columns: Mapping[str, Column], positions: Array) -> Outcome:
         values = [self.syntax.evaluate(argument, columns) for argument in self.arguments]

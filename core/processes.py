@@ -15,10 +15,13 @@ import numpy as np
 from scipy import special
 
 from .arrays import Array, Draws
-from .base import Base, Family, choose_base
+from .base import Base, Family
+from .default_bases import hazard_base
 from .jump_density import BETA, COMPOUND, GAMMA, JumpDensity
 from .outcomes import Outcome
 
+DEFAULT_CONCENTRATION = 0.5
+"""At 1/2, digamma(c + R) is log R to second order, as the partial likelihood has it."""
 LEARNED = "learned"
 """Stands for a parameter that has a prior of its own, and whose values are in the draws."""
 
@@ -81,8 +84,7 @@ class LevyProcess(ABC):
 
     def for_data(self, outcome: Outcome) -> Self:
         """The process with its defaults set to the scale of the data."""
-        rate = outcome.crude_rate() / max(len(outcome.causes), 1)
-        return replace(self, base=choose_base(self.base, rate))  # type: ignore[type-var]
+        return replace(self, base=hazard_base(self.base, outcome))  # type: ignore[type-var]
 
     def describe(self) -> dict[str, str]:
         values = {name: getattr(self, name) for name in self.learnable}
@@ -106,7 +108,7 @@ def _plain(value: Base | Piecewise | Array) -> Any:
 @dataclass(frozen=True)
 class _Concentrated(LevyProcess):
     learnable = ("concentration",)
-    concentration: Any = 1.0
+    concentration: Any = DEFAULT_CONCENTRATION
     base: Any = None
 
     def __post_init__(self) -> None:
@@ -151,6 +153,9 @@ class BetaStacyProcess(_Concentrated):
     name = "beta-Stacy"
     density = JumpDensity(BETA, 0.0, -1.0, decays=True)
 
+    def describe(self) -> dict[str, str]:
+        return super().describe() | ({} if len(self.breaks) else {"process": "Dirichlet"})
+
 
 @dataclass(frozen=True)
 class CompoundPoisson(LevyProcess):
@@ -164,7 +169,7 @@ class CompoundPoisson(LevyProcess):
     learnable = ("rate", "b")
     rate: Any = None
     a: Any = None
-    b: Any = 1.0
+    b: Any = DEFAULT_CONCENTRATION
     base: Any = None
 
     @property

@@ -9,6 +9,7 @@ import ast
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,15 @@ class Syntax:
                 f"{list(available)[:30]}. Put a name with spaces or signs in `backticks`."
             )
 
-        outcome, tilde, terms = _TOKEN.sub(rename, " ".join(formula.splitlines())).partition("~")
+        text = _TOKEN.sub(rename, " ".join(formula.splitlines()))
+        # A tilde inside the outcome's parentheses is a negation.
+        depths = accumulate((sign == "(") - (sign == ")") for sign in text)
+        at = next((i for i, depth in enumerate(depths) if text[i] == "~" and not depth), None)
+        outcome, terms = (text, "1") if at is None else (text[:at], text[at + 1 :])
+        if terms.strip() == ".":
+            raise ValueError("List the covariates by name; a formula does not take a dot for all.")
         terms = re.sub(r"\(\s*1\s*\|\s*(\w+)\s*\)", r"frailty(\1)", terms)
-        return cls(outcome.strip(), terms.strip() if tilde else "1", tuple(used))
+        return cls(outcome.strip(), terms.strip(), tuple(used))
 
     def readable(self, text: str | ast.AST) -> str:
         """Put the user's column names back."""
@@ -94,6 +101,8 @@ class Syntax:
     def check(self, node: ast.AST) -> None:
         """Refuse anything but arithmetic on columns and calls of the allowed functions."""
         children = list(ast.iter_child_nodes(node))
+        if remedy := _pitfall(node):
+            raise ValueError(f"{self.readable(node)!r} would not do what it seems to: {remedy}.")
         if isinstance(node, ast.Call):
             allowed = ast.unparse(node.func) in _CALLABLE and all(
                 keyword.arg and not keyword.arg.startswith("_") and keyword.arg != "out"
@@ -137,20 +146,44 @@ class Syntax:
         }
         code = compile(ast.Expression(node), "<formula>", "eval")
         try:
-            self._check_comparisons(node, names)
+            self._check_types(node, names)
             with np.errstate(all="ignore"):
                 return eval(code, {"__builtins__": {}}, FUNCTIONS | names)
         except (TypeError, NameError) as error:
             raise ValueError(f"Cannot evaluate {self.readable(node)!r}: {error}.") from None
 
-    def _check_comparisons(self, node: ast.expr, names: Mapping[str, Any]) -> None:
-        """Text never equals a number, so `status == 2` on text would censor every row."""
+    def _check_types(self, node: ast.expr, names: Mapping[str, Any]) -> None:
+        """Text never equals a number, and NumPy adds True to True to get True."""
+        flags = {name for name, values in names.items() if values.dtype == bool}
         for part in ast.walk(node):
             match part:
+                case ast.BinOp(left, ast.Add(), right) if all(
+                    _is_logical(side) or ast.unparse(side) in flags for side in (left, right)
+                ):
+                    raise TypeError("to count conditions, make the first a number, as in 1 * a + b")
                 case ast.Compare(left=ast.Name(id=name), comparators=[ast.Constant(value=value)]):
                     example = names[name][:1].tolist()[0]
                     if isinstance(example, str) != isinstance(value, str):
                         raise TypeError(f"the column holds values like {example!r}, not {value!r}")
+
+
+def _is_logical(node: ast.AST) -> bool:
+    joins = isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
+    return joins or isinstance(node, ast.Compare)
+
+
+def _pitfall(node: ast.AST) -> str:
+    """The remedy, where Python reads an expression otherwise than R does."""
+    match node:
+        case ast.BinOp(op=ast.BitXor()):
+            return "write a power with **"
+        case ast.BinOp(left, ast.Add() | ast.Sub(), right) if _is_logical(left) and _is_logical(
+            right
+        ):
+            return "to count conditions, make the first a number, as in 1 * (a > 0) + (b > 0)"
+        case ast.Compare(ops=[_, _, *_]):
+            return "put each comparison in parentheses, as in (a == 1) & (b < 2)"
+    return ""
 
 
 def alias(index: int) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from .arrays import Array
-from .base import Base, choose_base, log_mass
+from .base import Base, fixed_base, log_mass
 from .curves import SmoothCurves
 from .processes import positive
 
@@ -227,9 +227,7 @@ class PolyaTree:
 
     @classmethod
     def _centred(cls, partition: Partition, base: Any, precision: float) -> "PolyaTree":
-        if base is None or isinstance(base, str):
-            raise ValueError("A PolyaTree needs a frozen scipy.stats distribution as its base.")
-        base = choose_base(base, 1.0)
+        base = fixed_base(base)
         return cls(
             partition, base, positive("precision", precision) * partition.unit_alpha(base)[0]
         )

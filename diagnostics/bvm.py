@@ -117,14 +117,15 @@ def bernstein_von_mises(
         selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
         for cause, cox in enumerate(classical):
             name = data.strata[stratum] + (f", cause {causes[cause]}" if causes else "")
-            reference, own = (
-                Reference(cox, stratum, law.has_density),
-                slice(cause * size, (cause + 1) * size),
-            )
-            if reference.events < LEAST_EVENTS:
+            reference = Reference(cox, stratum, law.has_density)
+            own, judged = slice(cause * size, (cause + 1) * size), reference.events >= LEAST_EVENTS
+            if not judged:  # but it can still be plotted
                 sparse.append(repr(name))
+                reference = Reference(cox, stratum, law.has_density, least=2)
+            if reference.events:
+                limits[name] = reference.limit(fit, selection, cause, (beta - estimate)[:, own])
+            if not judged:
                 continue
-            limits[name] = reference.limit(fit, selection, cause, (beta - estimate)[:, own])
             curves[name] = limits[name].statistics(beta[:, own], chains)
             rows = {} if causes else reference.functionals(fit, selection, time, t0, functional)
             functionals |= {(name, key): row for key, row in rows.items()}
@@ -205,7 +206,7 @@ def _advice(fit: Fit, ties: str) -> dict[str, str]:
         np.unique(times := fit.law.data.outcome.time[fit.law.data.outcome.exact])
     ) < len(times):
         curve += ' With tied events the reference itself may be at fault: try ties="grouped".'
-    return {"coefficients": f"{_PRIOR_ADVICE} For coefficients that is coef_sd.", "curve": curve}
+    return {"coefficients": f"{_PRIOR_ADVICE} Try coef_sd, concentration and base.", "curve": curve}
 
 
 def _exponential(fit: Fit, law: ExponentialLaw, obstacles: list[str]) -> Report:

@@ -9,6 +9,7 @@ from ..core.arrays import Array
 from ..core.cox import CoxFit
 from ..core.curves import Curves, Reach
 from ..core.estimators import Z95
+from ..core.outcomes import TIE_TOLERANCE
 from ..core.step_curves import StepCurves
 from ..posterior.evaluate import evaluate
 from ..posterior.fit import Fit
@@ -64,16 +65,24 @@ class CurveLimit:
 class Reference:
     """The classical estimate of one stratum and cause, where enough subjects are at risk."""
 
-    def __init__(self, cox: CoxFit, stratum: int, smooth: bool) -> None:
+    def __init__(self, cox: CoxFit, stratum: int, smooth: bool, least: int = LEAST_AT_RISK) -> None:
         sets, part = cox.risk_sets, cox.risk_sets.deaths_of(stratum)
         self.cox, self.times, self.deaths = cox, sets.death_time[part], sets.deaths[part]
         self.log_steps = [values[..., part] for values in cox.terms[3:]]
         # Where there is a density, Λ is −log S.
         self.steps = self.log_steps if smooth else list(cox.hazard_steps(stratum)[1:])
         left = sets.survivors[part]
-        enough = np.flatnonzero(left >= max(LEAST_AT_RISK, 0.1 * left.max(initial=0)))
+        enough = np.flatnonzero(left >= max(least, 0.1 * left.max(initial=0)))
         self.window = slice(enough[0], enough[-1] + 1) if len(enough) else slice(0, 0)
         self.events = int(self.deaths[self.window].sum())
+
+    def _start(self, fit: Fit) -> float:
+        """Just before the window, or −1 for the very start.
+
+        Under delayed entry, the prior alone speaks for the time before anyone is at risk.
+        """
+        late = self.window.start or fit.law.data.outcome.has_entry
+        return float(self.times[self.window.start]) * (1 - 10 * TIE_TOLERANCE) if late else -1.0
 
     def limit(self, fit: Fit, selection: Selection, cause: int, beta_shift: Array) -> CurveLimit:
         times = self.times[self.window]
@@ -81,9 +90,7 @@ class Reference:
             values[..., self.window].cumsum(axis=-1) for values in self.steps
         )
         kept = np.unique(np.searchsorted(variance, np.linspace(0, variance[-1], _GRID + 1)[1:]))
-        # Under delayed entry the prior alone speaks for the time before anyone is at risk.
-        late = self.window.start or fit.law.data.outcome.has_entry
-        start = float(np.nextafter(times[0], 0)) if late else -1.0
+        start = self._start(fit)
         asked = np.append(max(start, 0.0), times[kept])
 
         def compute(curves: Curves, _: object) -> Array:
@@ -116,39 +123,41 @@ class Reference:
     def functionals(
         self, fit: Fit, selection: Selection, time: float | None, t0: float, own: Functional | None
     ) -> dict[str, dict[str, float]]:
-        """S(t) and RMST to `time`, the median residual life at `t0`, and the user's function."""
+        """S(t) and RMST to `time`, the median residual life at `t0`, and the user's function.
+
+        Under delayed entry they are conditioned on reaching the window.
+        """
         time = float(self.times[self.window][-1]) if time is None else time
-        count = np.searchsorted(self.times, time, "right")
-        curve = np.exp(-np.append(0.0, self.log_steps[0].cumsum()))
-        areas = curve[: count + 1] * np.diff(np.concatenate([[0.0], self.times[:count], [time]]))
-        found = {
-            f"S({time:g})": (
-                survival(fit, time, selection),
-                curve[count],
-                np.full(count, curve[count]),
-            ),
-            f"RMST to {time:g}": (
-                rmst(fit, time, selection),
-                areas.sum(),
-                areas[:0:-1].cumsum()[::-1],
-            ),
-        }
+        given = self._start(fit) if fit.law.data.outcome.has_entry else None
+        t0, since = max(t0, given or 0.0), "" if given is None else f", from {given:g}"
+        count, counted = np.searchsorted(self.times, time, "right"), self.times > (given or -1)
+        curve = np.exp(-np.append(0.0, np.where(counted, self.log_steps[0], 0.0).cumsum()))
+        edges = np.concatenate([[0.0], self.times[:count], [time]]).clip(given or 0.0)
+        areas, counted = curve[: count + 1] * np.diff(edges), counted[:count]
         rows = {
-            name: (draws.values[..., 0], value, self._se(slope))
-            for name, (draws, value, slope) in found.items()
+            f"S({time:g}){since}": (
+                survival(fit, time, selection, given=given).values[..., 0],
+                curve[count],
+                self._se(curve[count] * counted),
+            ),
+            f"RMST to {time:g}{since}": (
+                rmst(fit, time, selection, given=given).values[..., 0],
+                areas.sum(),
+                self._se(areas[:0:-1].cumsum()[::-1] * counted),
+            ),
         }
         if (median := self._median_residual_life(t0)) is not None:
             draws = median_residual_life(fit, t0, selection).values[..., 0]
             rows[f"median residual life at {t0:g}"] = (draws, *median)
-        if own is not None and count:
-            kept = np.unique(np.linspace(0, count - 1, 200).astype(int))
+        if own is not None and counted.any():
+            kept = np.unique(np.linspace(counted.argmax(), count - 1, 200).astype(int))
             times, values = self.times[kept], curve[kept + 1]
             falls = 1e-5 * np.triu(np.ones((len(kept), len(kept))))
             slope = (
                 own(times, values * np.exp(-falls)) - own(times, values * np.exp(falls))
             ) / 2e-5
-            draws = own(times, survival(fit, times, selection).values[:, :, 0])
-            se = self._se(slope[np.searchsorted(kept, np.arange(count))])
+            draws = own(times, survival(fit, times, selection, given=given).values[:, :, 0])
+            se = self._se(slope[np.searchsorted(kept, np.arange(count))] * counted)
             rows[getattr(own, "__name__", "functional")] = (draws, float(own(times, values)), se)
         return {name: normal_distances(*row) for name, row in rows.items()}
 

@@ -78,8 +78,8 @@ def proportional_hazards(fit: Any, level: float = 0.05) -> ProportionalHazardsCh
     """
     fit = open_fit(fit)
     law, data = fit.law, fit.law.data
-    if not isinstance(law, HazardLaw) or "beta" not in fit.draws:
-        raise ValueError("The check of proportional hazards needs a Cox model with covariates.")
+    if not isinstance(law, HazardLaw) or "beta" not in fit.draws or fit.is_prior:
+        raise ValueError("The check of proportional hazards needs the posterior of a Cox model.")
     offset = data.rows.offset - data.rows.offset.mean()
     if "frailty" in fit.draws:
         offset = offset + fit.draws["frailty"].mean(axis=0)[data.rows.cluster]

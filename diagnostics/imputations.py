@@ -68,7 +68,7 @@ class Imputations:
         self.left, self.right = whole.bounds(kept)
         self.alpha: list[Any] = [Fraction(int(cell % 2), len(whole.ends)) for cell in kept]
         if base is not None:
-            base = fixed_base(base, 1.0)
+            base = fixed_base(base)
             base.check(found.outcome, found.positions)
             self.alpha = np.exp(
                 log_mass(*(base.cumulative_hazard(t)[0] for t in (self.left, self.right)))

@@ -24,10 +24,13 @@ def _censoring_times(outcome: Outcome, rng: np.random.Generator) -> Array:
     return np.where(censored, outcome.time, np.maximum(drawn, outcome.time))
 
 
-def plot_predictive_survival(fit: Any, replicates: int = 50, random_seed: Any = None) -> Any:
+def plot_predictive_survival(
+    fit: Any, replicates: int = 50, random_seed: Any = None, *, given: float | None = None
+) -> Any:
     """Kaplan–Meier curves of replicated data, censored like the real data, against the real one.
 
     There is a panel for each stratum or, in a regression on one factor, for each of its levels.
+    `given` conditions all the curves on survival past that time.
     """
     whole, rng = open_fit(fit), np.random.default_rng(random_seed)
     data = whole.law.data
@@ -44,17 +47,16 @@ def plot_predictive_survival(fit: Any, replicates: int = 50, random_seed: Any = 
     collection, axes = wrapped(len(groups.strata), "strata")
     for plot, name, rows in zip(axes, groups.strata, groups.members, strict=True):
         outcome = data.outcome[rows]
-        grid = np.linspace(0, outcome.time.max(), 300)
+        grid = np.linspace(given or 0, outcome.time.max(), 300)
         for replicate in times[:, rows]:
             limit = _censoring_times(outcome, rng)
             exits = np.minimum(replicate, limit)
-            curve = kaplan_meier_of(
-                Outcome(outcome.entry, exits, exits, (replicate <= limit).astype(int))
-            )
+            seen = Outcome(outcome.entry, exits, exits, (replicate <= limit).astype(int))
+            curve = kaplan_meier_of(seen.given(given))
             plot.step(grid, curve(grid)[0], where="post", color=COLORS[0], lw=0.6, alpha=0.3)
         plot.step(
             grid,
-            kaplan_meier_of(outcome)(grid)[0],
+            kaplan_meier_of(outcome.given(given))(grid)[0],
             where="post",
             color="black",
             lw=1.6,

@@ -73,7 +73,10 @@ class _Replicate:
         if self.normality:
             report = bernstein_von_mises(fit)
             table = report.coefficients if len(report.coefficients) else report.functionals.head(2)
-            result |= {"verdict": report.verdict, "tv": table["tv"].max() if len(table) else np.nan}
+            result |= {
+                "verdict": report.verdict,
+                **{k: table[k].max() for k in ("tv", "tv_floor") if len(table)},
+            }
         return result
 
 
@@ -108,7 +111,8 @@ def simulation_study(
     xarray.Dataset
         By `size` and `replicate`: `sup_distance`, the posterior mean of the largest distance from
         the true S up to the horizon; `tv`, the largest distance from the normal limit among the
-        coefficients (without any, of S(t) and RMST); `verdict`; `converged`; and `error`, which is
+        coefficients (without any, of S(t) and RMST), and its `tv_floor`;
+        `verdict`; `converged`; and `error`, which is
         empty unless the replicate failed. By `quantity` too: `estimate`, the 95% limits `lower`
         and `upper`, and `covered`.
     """
@@ -144,7 +148,14 @@ def simulation_study(
     absent: dict[str, Any] = dict.fromkeys(
         ("estimate", "lower", "upper"), np.full(len(truth), np.nan)
     )
-    absent |= {"sup_distance": np.nan, "tv": np.nan, "verdict": "", "converged": False, "error": ""}
+    absent |= {
+        "sup_distance": np.nan,
+        "tv": np.nan,
+        "tv_floor": np.nan,
+        "verdict": "",
+        "converged": False,
+        "error": "",
+    }
     coords = {"size": list(sizes), "replicate": np.arange(replicates), "quantity": list(truth)}
     study = xr.Dataset({name: gather(name, value) for name, value in absent.items()}, coords)
     study["truth"] = "quantity", list(truth.values())
@@ -180,7 +191,11 @@ def plot_study(study: xr.Dataset) -> Any:
                 sizes, median[0] * np.sqrt(sizes[0] / sizes), ":", color="0.3", label="1 / √n"
             )
             plot.set_yscale("log")
-    distance.legend(frameon=False, fontsize="small")
+    normality.plot(
+        sizes, study["tv_floor"].mean("replicate"), "--", color="0.3", label="Monte Carlo floor"
+    )
+    for plot in (distance, normality):
+        plot.legend(frameon=False, fontsize="small")
     for index, name in enumerate(study["quantity"].values):
         rates = study["covered"].sel(quantity=name).mean("replicate")
         coverage.plot(sizes, rates, "o-", color=COLORS[index % len(COLORS)], label=literal(name))

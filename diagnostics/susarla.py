@@ -8,6 +8,7 @@ import xarray as xr
 from ..core.arrays import Array
 from ..core.base import fixed_base
 from ..core.data import read
+from ..core.default_bases import hazard_base
 from ..core.outcomes import snap
 from ..core.processes import positive
 from ..core.risk_sets import RiskSets
@@ -29,7 +30,10 @@ def susarla_van_ryzin(
     `bs.models.dirichlet_process`, and the data may have delayed entry.
     """
     found = read(formula, data, model="susarla_van_ryzin", supports={"entry"}, missing=missing)
-    asked, base = read_numbers("times", times), fixed_base(base, found.outcome.crude_rate())
+    asked, base = (
+        read_numbers("times", times),
+        hazard_base(base and fixed_base(base), found.outcome),
+    )
     times, log_c = (
         snap(asked, found.observed_times),
         np.log(positive("concentration", concentration)),

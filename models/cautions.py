@@ -8,7 +8,6 @@ from ..core.estimators import kaplan_meier_of
 from ..core.notices import PriorWarning, some, warn
 from ..core.process_conditions import bias_in_standard_errors
 from ..core.processes import CompoundPoisson
-from ..core.risk_sets import RiskSets
 from ..samplers.laws.hazard import HazardLaw
 
 _COARSEST_ROUNDING = 2.5  # posterior sd
@@ -24,22 +23,6 @@ def warn_without_events(data: SurvivalData) -> None:
         )
     elif len(data) == 1:
         warn("There is one row, so the prior decides most of the curve.", PriorWarning)
-
-
-def warn_of_gaps(data: SurvivalData, sets: RiskSets) -> None:
-    gaps = []
-    for stratum, name in enumerate(data.strata if data.outcome.has_entry else ()):
-        cells = sets.cells_of(stratum)
-        empty = np.concatenate([[False], sets.at_risk[cells] == 0, [False]])
-        edges = np.append(0.0, sets.end[cells])[np.flatnonzero(np.diff(empty))].reshape(-1, 2)
-        where = f" in {name!r}" if len(data.strata) > 1 else ""
-        gaps += [f"({start:g}, {end:g}]{where}" for start, end in edges if end > start]
-    if gaps:
-        warn(
-            f"Nobody is at risk on {some(gaps)}, so the prior decides the hazard there, and with "
-            "it every later S(t). Pass given= to condition curves on survival to a later time.",
-            PriorWarning,
-        )
 
 
 def warn_of_separation(law: HazardLaw) -> None:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.base import choose_base, fitted_weibull
+from ..core.base import choose_base
 from ..core.data import read
+from ..core.default_bases import fitted_weibull
 from ..core.outcomes import snap
 from ..core.processes import positive
 from ..core.tree import Partition
@@ -14,7 +15,8 @@ from ..samplers.laws.tree import TreeLaw
 from . import cautions
 from .assembly import Learned, gibbs_model
 
-DEFAULT_PRECISION = 0.1
+DEFAULT_PRECISION, INTERVAL_PRECISION = 0.1, 0.03
+"""Chosen by coverage on a bathtub hazard. Intervals say less, so the prior must be weaker."""
 
 
 def polya_tree(
@@ -32,10 +34,12 @@ def polya_tree(
     Parameters
     ----------
     precision
-        α is precision · level². A number, or a `.dist()` to learn it. The default is 0.1.
+        α is precision · level². A number, or a `.dist()` to learn it. The default is 0.1,
+        and 0.03 with interval-censored rows.
     base
         The prior mean, at whose dyadic quantiles the tree splits: a frozen `scipy.stats`
-        distribution, or a family's name to learn it. The default is the best-fitting Weibull.
+        distribution, or a family's name to learn it. The default is the best-fitting Weibull;
+        with interval-censored rows, which say little of early times, it is exponential.
     depth
         The number of levels. The default is 3 + log₂(rows) / 2, rounded up, and at most 12.
     cuts
@@ -49,11 +53,13 @@ def polya_tree(
         cuts = snap(Partition(depth, cuts).cuts, found.observed_times)
     elif depth is None:
         depth = min(3 + int(np.ceil(np.log2(max(map(len, found.members))) / 2)), 12)
-    if precision is None:
-        precision = DEFAULT_PRECISION if cuts is None else 1.0
     outcome, learned = found.outcome, Learned()
+    if precision is None:
+        dyadic = INTERVAL_PRECISION if outcome.has_intervals else DEFAULT_PRECISION
+        precision = dyadic if cuts is None else 1.0
     precision = learned.number_or_prior("precision", precision)
-    base = fitted_weibull(outcome) if base is None else choose_base(base, outcome.crude_rate())
+    fits_shape = base is None and not outcome.has_intervals
+    base = fitted_weibull(outcome) if fits_shape else choose_base(base, outcome.crude_rate())
     base.check(outcome, found.positions, has_jumps=False)
     learned.add_base(base)
     cautions.warn_without_events(found)

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
-from ..core.base import Family, Minimum, choose_base, fitted_weibull
+from ..core.base import Family, Minimum, choose_base
 from ..core.data import SurvivalData, read
+from ..core.default_bases import fitted_weibull, hazard_base
 from ..core.interval_cells import IntervalCells
 from ..core.mixture_curves import KERNELS
 from ..core.notices import PriorWarning, rows_at, warn
@@ -26,7 +27,7 @@ _TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
 
 
 def dirichlet_process(
-    formula: str, data: Any, *, concentration: Any = None, base: Any = None, missing: str = "raise"
+    formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, missing: str = "raise"
 ) -> Any:
     """A Dirichlet process on the lifetime's distribution, for each group.
 
@@ -39,11 +40,11 @@ def dirichlet_process(
     formula
         Such as "Surv(time, event) ~ arm" or "Interval(left, right) ~ 1".
     concentration
-        The weight of the base in subjects: a number, or a `.dist()` to learn it. The default is 1.
-        With intervals a small value is not neutral, and the default grows with the sample.
+        The weight of the base in subjects: a number, or a `.dist()` to learn it. With
+        intervals, a value below 1 is not neutral.
     base
         The prior mean: a frozen `scipy.stats` distribution, or a family's name to learn it. The
-        default is exponential with the data's rate; with intervals, the best-fitting Weibull.
+        default is a hazard with up to five steps; with intervals, the best-fitting Weibull.
     """
     found = read(
         formula, data, model="dirichlet_process", supports={"entry", "intervals"}, missing=missing
@@ -51,9 +52,7 @@ def dirichlet_process(
     if not found.outcome.has_intervals:
         if isinstance(concentration, tuple) or hasattr(concentration, "breaks"):
             raise ValueError("For a concentration that changes with time, use BetaStacyProcess.")
-        return hazard_model(
-            found, BetaStacyProcess(1.0 if concentration is None else concentration, base)
-        )
+        return hazard_model(found, BetaStacyProcess(concentration, base))
     return _atoms(found, concentration, base, None)
 
 
@@ -78,8 +77,8 @@ def stick_breaking(
         terms (the ANOVA dependent Dirichlet process), so curves can cross. `strata(g)` gives
         separate mixtures.
     concentration, base
-        As in `dirichlet_process`. With a kernel, `base` is the law of the components' scales,
-        and must be exponential, Weibull or lognormal.
+        As in `dirichlet_process`. With a kernel the default concentration is 2, and `base` is
+        the law of the components' scales, and must be exponential, Weibull or lognormal.
     spread
         With a kernel: the sd of log time, which scales the priors of the components' spreads and
         coefficients. The default is that of the best-fitting Weibull distribution.
@@ -96,18 +95,16 @@ def stick_breaking(
     if kernel is None:
         if spread is not None:
             raise ValueError("spread needs a kernel.")
-        return _atoms(found, concentration, base, truncation)
+        return _atoms(found, 1.0 if concentration is None else concentration, base, truncation)
     return _mixture(found, concentration, base, truncation, kernel, spread)
 
 
 def _atoms(data: SurvivalData, concentration: Any, base: Any, truncation: int | None) -> Any:
     outcome, learned = data.outcome, Learned()
     rows = max(map(len, data.members))
-    if concentration is None:
-        concentration = interval_concentration(rows) if outcome.has_intervals else 1.0
     concentration = learned.number_or_prior("concentration", concentration)
     fits_shape = base is None and outcome.has_intervals
-    base = fitted_weibull(outcome) if fits_shape else choose_base(base, outcome.crude_rate())
+    base = fitted_weibull(outcome) if fits_shape else hazard_base(base, outcome)
     base.check(outcome, data.positions, has_jumps=not fits_shape)
     learned.add_base(base)
     cells = [IntervalCells(outcome[members]) for members in data.members]
@@ -129,11 +126,6 @@ def _atoms(data: SurvivalData, concentration: Any, base: Any, truncation: int | 
     sticks = _within_limit(truncation or sticks_needed(likely, rows, largest, _TOLERANCE))
     cautions.warn_without_events(data)
     return gibbs_model(AtomLaw(data, concentration, base, sticks), learned)
-
-
-def interval_concentration(rows: int) -> float:
-    """The default under interval censoring, chosen by the coverage in `docs/calibration.md`."""
-    return float(np.ceil(2 * rows ** (1 / 3)))
 
 
 def _explain_small_concentration(concentration: Any) -> None:

@@ -11,7 +11,14 @@ from ..core.columns import Frame
 from ..core.curves import Reach
 from ..core.custom_process import CustomProcess
 from ..core.data import SurvivalData, read
-from ..core.processes import BetaProcess, CompoundPoisson, GammaProcess, LevyProcess, Piecewise
+from ..core.processes import (
+    DEFAULT_CONCENTRATION,
+    BetaProcess,
+    CompoundPoisson,
+    GammaProcess,
+    LevyProcess,
+    Piecewise,
+)
 from ..samplers.laws.hazard import HazardLaw
 from ..samplers.plan import Plan, UserPrior
 from . import cautions
@@ -71,7 +78,12 @@ def neutral_to_the_right(
 
 
 def beta_process(
-    formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, **options: Any
+    formula: str,
+    data: Any,
+    *,
+    concentration: Any = DEFAULT_CONCENTRATION,
+    base: Any = None,
+    **options: Any,
 ) -> Any:
     """A Cox model with Hjort's beta process on the baseline cumulative hazard.
 
@@ -82,8 +94,8 @@ def beta_process(
         it, or a `bs.processes.Piecewise` function of time.
     base
         The prior mean of the baseline: a frozen `scipy.stats` distribution, or "exponential",
-        "weibull" or "lognormal" to learn its parameters. The default is the exponential
-        distribution with the data's events per unit of time at risk.
+        "weibull" or "lognormal" to learn its parameters. The default is a hazard with up to
+        five steps that follows the data.
     **options
         `coef_sd`, `reference`, `frailty_sd`, `subject` and `missing`; see `neutral_to_the_right`.
     """
@@ -91,7 +103,12 @@ def beta_process(
 
 
 def gamma_process(
-    formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, **options: Any
+    formula: str,
+    data: Any,
+    *,
+    concentration: Any = DEFAULT_CONCENTRATION,
+    base: Any = None,
+    **options: Any,
 ) -> Any:
     """A Cox model with Kalbfleisch's gamma process on −log S. See `beta_process`."""
     return neutral_to_the_right(formula, data, process=GammaProcess(concentration, base), **options)
@@ -115,13 +132,13 @@ def compound_poisson(
         `base`.
     jump
         The shapes (a, b) of the jumps' beta distribution; b may be a `.dist()`. The posterior
-        tends to (1 + a) times the truth, so the default is a = 1 / rows and b = 1.
+        tends to (1 + a) times the truth, so the default is a = 1 / rows and b = 1/2.
     base, **options
         As in `beta_process`.
     """
     if jump is not None and (not isinstance(jump, tuple | list) or len(jump) != 2):
         raise ValueError(f"jump must be the two shapes of a beta distribution, not {jump!r}.")
-    a, b = jump or (None, 1.0)
+    a, b = jump or (None, DEFAULT_CONCENTRATION)
     return neutral_to_the_right(formula, data, process=CompoundPoisson(rate, a, b, base), **options)
 
 
@@ -192,7 +209,7 @@ def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = Fal
     centres = {name: np.array([prior.centre]) for name, prior in learned.items()}
     law.work(centres, 0, Reach(0.0, float(data.follow_up.max())))
     cautions.warn_without_events(data)
-    cautions.warn_of_gaps(data, law.risk_sets[0])
+    data.warn_of_gaps()
     cautions.warn_of_separation(law)
     cautions.warn_of_jump_bias(law)
     return Plan(law, dict(learned))

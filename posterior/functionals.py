@@ -48,6 +48,8 @@ class Query:
             raise ValueError("The time to condition on must be one number.")
         self.given = None if given is None else float(self.snapped(read_numbers("given", given))[0])
         self.start = self.given or 0.0
+        if self.selection.checked and not self.fit.is_prior and not self.fit.law.has_density:
+            self.fit.law.data.warn_of_gaps(set(self.selection.rows.stratum.tolist()), self.start)
 
     def snapped(self, times: Array) -> Array:
         return snap(times, self.fit.law.data.observed_times)

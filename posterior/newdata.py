@@ -117,8 +117,9 @@ def _code(fit: Fit, columns: Mapping[str, Column], count: int) -> Rows:
 def _read(fit: Fit, data: Any) -> tuple[dict[str, Column], int]:
     """The columns that the formula reads, and the number of rows. Lone values are repeated."""
     if isinstance(data, Mapping):
-        count = max((len(v) for v in data.values() if not pd.api.types.is_scalar(v)), default=1)
-        data = {k: [v] * count if pd.api.types.is_scalar(v) else v for k, v in data.items()}
+        lone = {k for k, v in data.items() if np.ndim(v) == 0}
+        count = max((len(v) for k, v in data.items() if k not in lone), default=1)
+        data = {k: [np.asarray(v).item()] * count if k in lone else v for k, v in data.items()}
     frame = Frame(data)
     if not isinstance(data, Mapping):
         count = len(data)
@@ -134,7 +135,11 @@ def _read(fit: Fit, data: Any) -> tuple[dict[str, Column], int]:
 
 
 def _labels(columns: Mapping[str, Column], count: int) -> list[str]:
-    texts = {name: [label(value) for value in np.asarray(v)] for name, v in columns.items()}
+    # A missing value gets this far only as a frailty's cluster.
+    texts = {
+        name: ["new" if pd.isna(value) else label(value) for value in np.asarray(v)]
+        for name, v in columns.items()
+    }
     # Name only what tells the rows apart, and number the rows that nothing does.
     varying = {name: values for name, values in texts.items() if len(set(values)) > 1} or texts
     labels = [", ".join(f"{k}={v[row]}" for k, v in varying.items()) for row in range(count)]
@@ -159,6 +164,8 @@ def _population(fit: Fit, population: Population) -> Selection:
     varied, curves = _read(fit, {} if population.vary is None else population.vary)
     if population.vary is not None and (unused := set(Frame(population.vary).names) - set(varied)):
         raise ValueError(f"vary names {sorted(unused)}, which the formula does not use.")
+    # Coding the first curve's rows alone lets an error name their true positions.
+    _code(fit, columns | {k: v[np.zeros(count, int)] for k, v in varied.items()}, count)
     row, curve = np.tile(np.arange(count), curves), np.repeat(np.arange(curves), count)
     columns = {k: v[row] for k, v in columns.items()} | {k: v[curve] for k, v in varied.items()}
     labels = _labels(varied, curves) if varied else ["population"]

@@ -76,17 +76,11 @@ def group_of(query: Query, curve: int) -> Outcome | None:
     if selection.curve is not None or "predictor" in query.fit.draws or query.fit.is_prior:
         return None
     same = selection.same_covariates(data.rows, curve)
-    if not same.any() or (data.design.coefficients and same.sum() < 5):
+    # With a continuous covariate, those who happen to match it are no group.
+    if not same.any() or (data.design.coefficients and data.grouped() is None):
         return None
     outcome = data.outcome[same]
-    if query.given is None:
-        return outcome
-    if outcome.has_intervals or not (outcome.time > query.given).any():
-        return None
-    outcome = outcome[outcome.time > query.given]
-    return Outcome(
-        outcome.entry.clip(query.given), outcome.time, outcome.upper, outcome.status, outcome.causes
-    )
+    return None if outcome.has_intervals and query.given is not None else outcome.given(query.given)
 
 
 def _classical(query: Query, curve: int, name: str, times: Array) -> tuple[str, Array] | None:
@@ -230,7 +224,9 @@ def _draw_curve(
         plot.plot(times, path, color=color, lw=0.5, alpha=0.35, drawstyle=steps)
     plot.plot(times, median, color=color, lw=1.8, drawstyle=steps, label=label)
     if style.censoring and group is not None:
-        marks = np.unique(group.time[(group.status == 0) & (group.time <= times[-1])])
+        marks = np.unique(
+            group.time[(group.status == 0) & (group.time > group.entry) & (group.time <= times[-1])]
+        )
         marks = marks[:: 1 + len(marks) // _MOST_MARKS]
         plot.plot(
             marks, median.values[np.searchsorted(times, marks, "right") - 1], "|", color=color, ms=7
@@ -245,7 +241,7 @@ def _draw_at_risk(
         for tick in ticks:
             # At the very start, those who enter just then are counted.
             entered = (group.entry < tick) | ((group.entry == tick) & (tick == span[0]))
-            count = np.sum(entered & (group.time >= tick))
+            count = np.sum(entered & (group.time >= tick) & (group.time > group.entry))
             table.text(
                 tick,
                 row,

@@ -113,7 +113,8 @@ def _footing(data: SurvivalData, edges: Array) -> str:
         outcome.upper[last],
         outcome.status[last],
     ]
-    return f"{zlib.crc32(np.concatenate(parts).astype('<f8').tobytes()):08x}"
+    digest = zlib.crc32(np.concatenate(parts).astype("<f8").tobytes())
+    return f"{len(last)} subjects, {np.count_nonzero(outcome.status)} events, outcome {digest:08x}"
 
 
 def compare(fits: Mapping[str, xr.DataTree], **options: Any) -> pd.DataFrame:

@@ -1,25 +1,24 @@
-"""A progress bar that appears only once the work has proved to be long."""
+"""A line of progress that appears only once the work has proved to be long."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator
 
-from rich.console import Console
-from rich.progress import Progress
-
 _PATIENCE = 1.5  # seconds
+_WIDTH = 30
 
 
 def tracked[T](items: Iterable[T], total: int, label: str, show: bool = True) -> Iterator[T]:
-    started, bar = time.monotonic(), None
+    """Plain text, as terminals and notebooks both redraw a line after a carriage return."""
+    started, shown = time.monotonic(), -1
     try:
         for done, item in enumerate(items, start=1):
-            if bar is None and show and time.monotonic() - started > _PATIENCE:
-                bar = Progress(console=Console(stderr=True), refresh_per_second=4)
-                task = bar.add_task(label, total=total)
-                bar.start()
-            if bar is not None:
-                bar.update(task, completed=done)
+            percent, elapsed = 100 * done // total, time.monotonic() - started
+            if show and percent > shown and elapsed > _PATIENCE:
+                bar, shown = "█" * (_WIDTH * done // total), percent
+                line = f"{label} {bar:·<{_WIDTH}} {percent:3d}% in {elapsed:.0f} s"
+                print(f"\r{line}", end="", file=sys.stderr, flush=True)
             yield item
     finally:
-        if bar is not None:
-            bar.stop()
+        if shown >= 0:
+            print(file=sys.stderr)

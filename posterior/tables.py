@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arrays import batches
+from ..core.arrays import Array, batches
 from .bands import band, posterior_median
 from .fit import Fit
 from .functionals import Query, quantiles_of, rmst, survival
@@ -35,20 +35,23 @@ def summary(
 
     Estimates are posterior medians, with equal-tailed intervals. `tau` defaults to the shortest
     follow-up among the curves. A median or a limit beyond follow-up is NaN, and reads "not
-    reached" in the `text` column. Subjects and events are those of the group of the data that has
-    the curve's covariates, or else of its stratum. A `Population` has no median.
+    reached" in the `text` column. Subjects and events are counted by curve where the curves are
+    those of groups in the data, and otherwise by stratum. A `Population` has no median.
     """
     query = Query(fit, newdata, given)
     fit, labels = query.fit, query.selection.labels
     tau = float(query.follow_up.min()) if tau is None else tau
     parts = [_hazard_ratios(fit, prob)] if "beta" in fit.draws else []
-    counts = np.array([_counts(query, curve) for curve in range(len(labels))])
-    for name, values in zip(("subjects", "events"), counts.T, strict=True):
-        parts.append(
-            pd.DataFrame(
-                {"quantity": name, "of": labels, "estimate": values, "text": values.astype(str)}
-            )
-        )
+    groups, subject = _groups(query), fit.law.data.subject
+    outcome = fit.law.data.outcome.given(given)
+    present = np.full(len(outcome), True) if given is None else outcome.time > given
+    counts = {
+        "subjects": [len(np.unique(subject[rows & present])) for rows in groups.values()],
+        "events": [int(np.count_nonzero(outcome.status[rows])) for rows in groups.values()],
+    }
+    for name, values in counts.items():
+        columns = {"quantity": name, "of": list(groups), "estimate": values}
+        parts.append(pd.DataFrame(columns).assign(text=list(map(str, values))))
     if not query.selection.averages:
         medians = pd.DataFrame(_estimates(quantiles_of(query, 0.5), prob))
         parts.append(_rows("median", labels, medians.where(medians.le(query.follow_up, axis=0))))
@@ -76,17 +79,14 @@ def _hazard_ratios(fit: Fit, prob: float) -> pd.DataFrame:
     return table.assign(**{"P(HR < 1)": (beta < 0).mean(("chain", "draw")).values})
 
 
-def _counts(query: Query, curve: int) -> tuple[int, int]:
+def _groups(query: Query) -> dict[str, Array]:
+    """The rows behind the curves: each curve's own group if all have one, and else their strata."""
     data, selection = query.fit.law.data, query.selection
-    own = slice(curve, curve + 1) if selection.curve is None else selection.curve == curve
-    members = np.isin(data.rows.stratum, selection.rows.stratum[own])
-    if group_of(query, curve) is not None:
-        members = selection.same_covariates(data.rows, curve)
-    if query.given is not None:
-        members &= data.outcome.last_seen > query.given
-    return len(np.unique(data.subject[members])), int(
-        np.count_nonzero(data.outcome.status[members])
-    )
+    if all(group_of(query, curve) is not None for curve in range(len(selection.labels))):
+        return {
+            name: selection.same_covariates(data.rows, k) for k, name in enumerate(selection.labels)
+        }
+    return {data.strata[k]: data.rows.stratum == k for k in np.unique(selection.rows.stratum)}
 
 
 def survival_table(

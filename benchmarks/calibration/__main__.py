@@ -54,7 +54,7 @@ def _coverage(arguments, pool, title, cases, least):
     show(title, coverage.digest(table))
     if table["low"].any():
         print(table[table["low"]].to_string(), "\n")
-    return not table["low"].any()
+    return not table["low"].any() and table["fits"].min() == arguments.replicates
 
 
 def right_censored(arguments, pool):

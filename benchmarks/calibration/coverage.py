@@ -1,5 +1,6 @@
 """Frequentist coverage of 95% intervals under the default priors."""
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -46,6 +47,7 @@ def cells(model, scenario, sizes, replicates, executor=None, **prior):
         normality=False,
         **OPTIONS,
     )
+    print(f"done: {model}, {scenario.observation}, {scenario.censoring}", file=sys.stderr)
     study["width"] = (study["upper"] - study["lower"]).fillna(np.inf)
     table = study["covered"].sum("replicate").to_dataset()
     table["fits"], table["width"] = (

@@ -199,3 +199,8 @@ def test_turnbull_is_isotonic_regression_for_current_status_and_kaplan_meier_for
         kaplan_meier("Surv(time, status)", veteran)(times),
         atol=1e-8,
     )
+
+
+def test_an_estimate_given_survival_to_a_time(leukemia):
+    whole, later = (kaplan_meier("Surv(weeks, relapse)", leukemia, given=t) for t in (None, 6))
+    np.testing.assert_allclose(later([6, 15]), whole([6, 15]) / whole(6).item())

@@ -77,6 +77,12 @@ def test_every_model_refuses_bad_outcomes(change, message):
         ("Surv(t, e) ~ I(__import__('os'))", {}, "not allowed"),
         ("Surv(t, e) ~ I(x * 9**9**9)", {}, "not allowed"),
         ("Surv(t, I(e).tofile('f'))", {}, "not allowed"),
+        ("Surv(t, e) ~ x:log(t)", {}, "'t' is the outcome"),
+        ("Surv(t, e) ~ I((x > 0) + (x > 1))", {}, "to count conditions"),
+        ("Surv(t, e) ~ strata(a + b)", {"a": [True] * 6, "b": [True, False] * 3}, "to count"),
+        ("Surv(t, e) ~ I(x^2)", {}, "a power with"),
+        ("Surv(t, e == 1 & x < 2)", {}, "in parentheses"),
+        ("Surv(t, e) ~ .", {}, "List the covariates"),
         ("t ~ x", {}, "not one of Surv"),
         ("CompetingRisks(t, g)", {}, "censoring code 0"),
     ],
@@ -139,6 +145,11 @@ def test_dropping_reports_and_keeps_positions():
             missing="drop",
         )
     assert found.positions.tolist() == [0, 2, 4, 5]
+
+
+def test_a_negated_event():
+    found = intake("Surv(t, ~alive) ~ x", CLEAN | {"alive": np.array(CLEAN["e"]) == 0})
+    assert found.outcome.status.tolist() == CLEAN["e"]
 
 
 def test_interval_ends():

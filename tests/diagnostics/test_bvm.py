@@ -104,6 +104,8 @@ def test_causes_and_delayed_entry():
     )
     assert report.verdict == "holds", report
     assert report.curve.index.tolist() == ["all, cause 1", "all, cause 2"]
+    one = sample(bs.models.dirichlet_process("Surv(entry, time, event)", frame))
+    assert (bernstein_von_mises(one).functionals["shift"][:2].abs() < 0.2).all()
 
 
 def test_the_delta_method_agrees_with_r_and_takes_a_users_function(veteran):
@@ -177,6 +179,13 @@ def test_the_generic_form_and_its_floors():
     crossed = normal_limit(fit, "theta", [1, 2], np.linalg.inv(covariance * [[1, -1], [-1, 1]]))
     assert crossed.verdict != "holds"
     assert "joint limit" in crossed.reasons[0]
+
+
+def test_a_sample_too_small_to_judge_can_be_plotted():
+    model = bs.models.compound_poisson("Surv(t)", {"t": range(1, 26)}, rate=1, jump=(0.1, 0.2))
+    report = bernstein_von_mises(sample(model))
+    assert report.curve.empty
+    assert len(bs.diagnostics.plot_curve_limit(report).viz["figure"].item().axes) == 4
 
 
 def test_plots(veteran_fit):

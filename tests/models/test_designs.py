@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
     ("name", "formula"),
     [
         ("heart", "Surv(start, stop, event) ~ age + year + surgery + transplant"),
+        ("heart", "Surv(start, stop, event) ~ age + transplant + surgery"),
         ("veteran", "Surv(time, status) ~ karno + trt + strata(celltype)"),
         ("veteran", "Surv(time, status) ~ bs(karno, df=3) + age + offset(diagtime / 100)"),
     ],

@@ -48,13 +48,13 @@ ONE_SAMPLE = {
 LEUKEMIA = {
     "beta": (
         beta_process,
-        {"base": stats.expon(scale=20)},
+        {"concentration": 1, "base": stats.expon(scale=20)},
         (1.70656, 0.42879),
         [0.917769, 0.810628, 0.640553, 0.643160, 0.339153, 0.103476],
     ),
     "gamma": (
         gamma_process,
-        {"base": stats.expon(scale=20)},
+        {"concentration": 1, "base": stats.expon(scale=20)},
         (1.70933, 0.43294),
         [0.918723, 0.813169, 0.647716, 0.645941, 0.343745, 0.108690],
     ),
@@ -96,7 +96,11 @@ def test_cox_model_on_tied_data(leukemia, name, route):
 def test_start_stop_rows(route):
     fit = SAMPLERS[route](
         beta_process(
-            "Surv(start, stop, event) ~ x", THERNEAU_2, base=stats.expon(scale=5), coef_sd=1
+            "Surv(start, stop, event) ~ x",
+            THERNEAU_2,
+            concentration=1,
+            base=stats.expon(scale=5),
+            coef_sd=1,
         )
     )
     assert_moments(fit["posterior"]["beta"], 0.21178, 0.63001)
@@ -164,7 +168,7 @@ def test_paths_have_the_moments_that_likelihood_ratios_give(process):
         ),
         (
             compound_poisson,
-            {"base": SMALL_BASE},
+            {"base": SMALL_BASE, "jump": (0.05, 1)},
             lambda r: 0.12 * 21 * (1 - special.beta(0.05, 1 + r) / special.beta(0.05, 1)),
         ),
     ],
@@ -313,7 +317,8 @@ def test_data_that_leave_things_to_the_prior_fit_with_a_warning(factory):
     with pytest.warns(bs.PriorWarning, match=r"Nobody is at risk on \(1, 2\]"):
         model = factory("Surv(a, b, e)", {"a": [0, 2, 2], "b": [1, 5, 6], "e": [1, 1, 0]})
     fit = quick(model)
-    both = bs.survival(fit, [2, 5.5])
+    with pytest.warns(bs.PriorWarning, match="given="):
+        both = bs.survival(fit, [2, 5.5])
     np.testing.assert_allclose(
         bs.survival(fit, 5.5, given=2) * both.isel(time=0, drop=True), both.isel(time=1), atol=1e-12
     )
@@ -335,7 +340,9 @@ def test_separation_gives_the_posterior_that_quadrature_gives():
 
 def test_a_death_at_time_zero_is_a_jump_at_zero():
     data = {"t": [0, 0, 1, 2, 3], "e": [1, 0, 1, 1, 0]}
-    assert_mean(bs.survival(sample(beta_process("Surv(t, e)", data), 4000), 0), 5 / 6)
+    assert_mean(
+        bs.survival(sample(beta_process("Surv(t, e)", data, concentration=1), 4000), 0), 5 / 6
+    )
     for base in ("weibull", "lognormal", stats.weibull_min(2)):
         with pytest.raises(ValueError, match=r"event at time 0.*base=\"exponential\""):
             beta_process("Surv(t, e)", data, base=base)
@@ -343,7 +350,7 @@ def test_a_death_at_time_zero_is_a_jump_at_zero():
 
 def test_thousands_of_tied_deaths_and_a_far_censoring_time():
     data = {"t": [1.0] * 5000 + [40.0] * 100, "e": [1] * 5000 + [0] * 100}
-    fit = sample(beta_process("Surv(t, e)", data, base=stats.expon()), 500)
+    fit = sample(beta_process("Surv(t, e)", data, concentration=1, base=stats.expon()), 500)
     assert_mean(
         bs.survival(fit, [1, 40]), 101 / 5101 * np.exp(-1 / 5101) * np.array([1, np.exp(-39 / 101)])
     )

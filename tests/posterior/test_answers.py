@@ -147,3 +147,13 @@ def test_other_overlays(veteran_fit):
             axes.get_legend() for axes in plot.viz["figure"].item().axes if axes.get_legend()
         )
         assert legend.get_texts()[-1].get_text() == name
+
+
+def test_rows_that_happen_to_match_a_continuous_covariate_are_no_group(veteran):
+    fit, rows = (
+        quick(bs.models.beta_process("Surv(time, status) ~ karno", veteran)),
+        {"karno": [60]},
+    )
+    assert bs.summary(fit, rows).loc["subjects", "estimate"].to_dict() == {"all": 137}
+    (plot,) = bs.plot_survival(fit, rows).viz["figure"].item().axes
+    assert plot.get_legend().get_texts()[-1].get_text() == "Cox estimate"

@@ -65,15 +65,16 @@ def test_progress_appears_on_long_work_unless_switched_off(monkeypatch, capsys):
 
 def test_an_interrupt_stops_the_threads_and_leaves_the_model_usable():
     model = bs.models.polya_tree("Surv(t, e)", SMALL)
-    before, threads = sample(model, 500), threading.active_count()
+    before, threads = sample(model, 500), set(threading.enumerate())
     # A shell starts background jobs with the signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         sample(model, 10, tune=50_000)
-    timer.join()
-    assert threading.active_count() <= threads
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(30)  # one that the interrupt caught starting still finishes its batch
+        assert not thread.is_alive()
     assert sample(model, 500)["posterior"]["survival"].equals(before["posterior"]["survival"])
 
 
