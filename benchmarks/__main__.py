@@ -23,12 +23,12 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1"
 }  # idle BLAS threads spin, and would count as the peers' CPU time
 GROWTH = {
-    "Cox": (100_000, 150),
-    "Dirichlet": (10_000, 500),
-    "Pólya tree": (10_000, 200),
+    "Cox": (100_000, 100),
+    "Dirichlet": (10_000, 250),
+    "Pólya tree": (10_000, 100),
     "1,000 strata": (10_000, 200),
-    "200 covariates": (5_000, 200),
-    "1,000 frailties": (3_000, 200),
+    "200 covariates": (10_000, 200),
+    "1,000 frailties": (2_000, 100),
 }
 
 

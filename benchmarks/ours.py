@@ -84,7 +84,7 @@ def growth(design, rows, draws):
     if design.startswith("1,000"):
         frame["group"] = np.arange(rows) % 1000
         formula += " + strata(group)" if "strata" in design else " + frailty(group)"
-    tune = {"tune": 300} if "frailties" in design else {}
+    tune = {"tune": 150} if design in ("1,000 frailties", "Pólya tree") else {}
     with warnings.catch_warnings(action="ignore"):  # short chains
         seconds, fit = _timed(
             lambda: sample(factory(formula, frame), draws=int(draws), chains=2, **tune)

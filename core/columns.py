@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -92,11 +93,11 @@ def _reduce(name: str, series: pd.Series) -> Column:
 def _refuse_near_twins(name: str, levels: list[str]) -> None:
     seen: dict[str, str] = {}
     for level in levels:
-        key = level.strip().casefold()
+        key = unicodedata.normalize("NFKC", level).strip().casefold()
         if key and key in seen:
             raise ValueError(
                 f"Column {name!r} has the values {seen[key]!r} and {level!r}, which differ only in "
-                "spaces, case or type. Make them equal, or give them clearly different names."
+                "spaces, case or encoding. Make them equal, or name them clearly apart."
             )
         seen[key] = level
 

@@ -13,7 +13,7 @@ from scipy.special import gammaln
 
 from . import special
 from .arrays import Array, Draws
-from .compiled import kernel, leaf
+from .compiled import inlined, kernel, leaf
 from .jump_density import TABLE, JumpDensity, primitives, slope
 from .processes import LevyProcess
 from .risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
@@ -92,23 +92,28 @@ def exponentiate(predictor: Array, weights: Array) -> bool:
     return outside == 0
 
 
-@leaf
-def _single_deaths(density: JumpDensity, weight: Array, rate: Array, out: Array) -> None:
-    """`log_tie_integral` less log w for untied deaths, by three terms of its series."""
-    s, power = 1.0 + density.order, density.power
+@inlined
+def _single_death(s: float, power: float, weight: float, rate: float) -> tuple[float, float, float]:
+    """For an untied death, by three terms of the series, with s = 1 + order.
+
+    Returns `log_tie_integral` less log w, and the derivatives of that integral in R and in log w.
+    """
     first = s * (s + 1.0)
     second = first * (s + 2.0) * (s + 3.0)
     third = second * (s + 4.0) * (s + 5.0)
-    for k in range(len(out)):
-        centre = rate[k] + 0.5 * (weight[k] + power)
-        u = 1.0 / (centre * centre)
-        v = weight[k] * weight[k] * u
-        l1 = (v + power * u) * (1 / 24)
-        l2 = (v * v + power * u * u) * (-1 / 2880)
-        l3 = (v * v * v + power * u * u * u) * (1 / 181440)
-        rest = l1 * first + (l2 + 0.5 * l1 * l1) * second
-        rest += (l3 + l1 * (l2 + l1 * l1 * (1 / 6))) * third
-        out[k] = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) - s * special.log(centre)
+    centre = rate + 0.5 * (weight + power)
+    u = 1.0 / (centre * centre)
+    v = weight * weight * u
+    l1 = (v + power * u) * (1 / 24)
+    l2 = (v * v + power * u * u) * (-1 / 2880)
+    l3 = (v * v * v + power * u * u * u) * (1 / 181440)
+    t1, t2 = l1 * first, (l2 + 0.5 * l1 * l1) * second
+    t3 = (l3 + l1 * (l2 + l1 * l1 * (1 / 6))) * third
+    rest = t1 + t2 + t3
+    by_risk = -(s + (2.0 * t1 + 4.0 * t2 + 6.0 * t3) / (1.0 + rest)) / centre
+    direct = (v * (first + l1 * second) * (1 / 12) - v * v * second * (1 / 720)) / (1.0 + rest)
+    value = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) - s * special.log(centre)
+    return value, by_risk, 1.0 + 0.5 * weight * by_risk + direct
 
 
 @leaf
@@ -136,15 +141,19 @@ def _deaths(
     for k in range(len(death_cell)):
         dying[k] = weights[np.uint64(first_dead[k])]
         rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]
-    _single_deaths(density, dying, rate, by_death)
+    s, power, values = 1.0 + density.order, density.power, table[4]
+    for k in range(len(death_cell)):
+        values[k] = _single_death(s, power, dying[k], rate[k])[0]
+    for k in range(len(death_cell) if len(own) else 0):
+        _, by_death[k], own[first_dead[k]] = _single_death(s, power, dying[k], rate[k])
     # Three terms are good to 1e-12 once the risk set outweighs the death this many times.
-    enough = math.inf if len(own) or density.kind == TABLE else 15.0 * (1.0 + density.order) ** 2
+    enough = math.inf if density.kind == TABLE else 15.0 * s * s
     for k in range(len(death_cell)):
         first = first_dead[k]
         simple = (first_survivor[k] - first == 1) & (rate[k] > enough * max(dying[k], 1.0))
-        dying[k] = by_death[k] + eta[np.uint64(first)] if simple else 0.0
+        values[k] = values[k] + eta[np.uint64(first)] if simple else 0.0
         rate[k] = 1.0 if simple else 0.0
-    total = special.total_of(dying)
+    total = special.total_of(values)
     for k in range(len(death_cell)):
         if not rate[k]:
             first, last, cell = first_dead[k], first_survivor[k], death_cell[k]
@@ -163,7 +172,7 @@ def _evaluate(
     rows, piece, strata = predictor.shape[1], cells.piece, len(layout.stratum_rows) - 1
     weights, scratch, work = np.empty(rows), np.empty((4, rows + 1)), workspace(rows)
     in_cell, by_cell = np.empty(len(piece)), np.empty(len(piece))
-    table, own = np.empty((4, len(layout.death_cell))), np.zeros(len(gradient))
+    table, own = np.empty((5, len(layout.death_cell))), np.zeros(len(gradient))
     surviving, by_death, result = table[0], table[1], np.empty(len(predictor))
     for draw in range(len(predictor)):
         version = draw if len(cells.mass) > 1 else 0

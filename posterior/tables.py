@@ -55,8 +55,9 @@ def summary(
     if not query.selection.averages:
         medians = pd.DataFrame(_estimates(quantiles_of(query, 0.5), prob))
         parts.append(_rows("median", labels, medians.where(medians.le(query.follow_up, axis=0))))
+    since = "" if given is None else f" from {given:g}"
     areas = _estimates(rmst(fit, tau, query.selection, given=given), prob)
-    parts.append(_rows(f"RMST to {tau:g}", labels, pd.DataFrame(areas)))
+    parts.append(_rows(f"RMST{since} to {tau:g}", labels, pd.DataFrame(areas)))
     table = pd.concat(parts).set_index(["quantity", "of"])
     text = f"median ({100 * prob:g}% interval)"
     table = table[[*table.columns.drop("text"), "text"]]

@@ -107,6 +107,11 @@ class GibbsLaw(Law):
     def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
         return 4 * sum(values[0, 0].size for values in draws.values() if values.ndim > 1)
 
+    def sweeps(self, most: float) -> int:
+        """Sweeps to a draw. Intervals leave more to impute as rows grow, up to `most` times six."""
+        rows = max(map(len, self.data.members)) * self.data.outcome.has_intervals
+        return round(6 * np.clip(rows / 1200, 1, most))
+
     def derive(self, name: str, draws: Draws) -> Array:
         raise NotImplementedError
 

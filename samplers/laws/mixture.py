@@ -25,8 +25,6 @@ from ..sticks import log_weights, stick_shapes
 from .law import Hyperpriors
 from .sticks import StickLaw
 
-_SWEEPS = 6
-
 
 class MixtureLaw(StickLaw):
     """In component k, log X = log(atom_k) + atom_coef_k · (x − mean x) + atom_spread_k · noise.
@@ -54,6 +52,9 @@ class MixtureLaw(StickLaw):
         covariates = (data.rows.design.T - design.mean) @ self._basis
         with np.errstate(divide="ignore"):
             left, right = np.log(outcome.time), np.log(outcome.upper)
+        # Current-status rows say the least, and cost half as much as rows with two ends.
+        one_sided = (np.isinf(left) | np.isinf(right)).all()
+        self._sweeps = self.sweeps(most=2 if one_sided else 1)
         table, self._parts = np.column_stack([left, right, covariates]), []
         for rows in data.members:
             own, copies = np.unique(table[rows], axis=0, return_counts=True)
@@ -155,7 +156,9 @@ class MixtureLaw(StickLaw):
         concentration = self.concentration_in(state)
         counts = np.array(
             [
-                sweep_mixture(part, prior, concentration, np.array(logits), own, _SWEEPS, stream)
+                sweep_mixture(
+                    part, prior, concentration, np.array(logits), own, self._sweeps, stream
+                )
                 for part, logits, own in zip(
                     self._parts, state["stick_logit"], components, strict=True
                 )

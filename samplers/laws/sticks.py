@@ -21,7 +21,7 @@ from ..streams import take_uniforms
 from .law import GibbsLaw, Hyperpriors
 
 _MOST_LEFTOVER = 1e-3
-_SWEEPS, _MOVES = 6, 40
+_MOVES = 40
 
 
 class StickLaw(GibbsLaw):
@@ -113,7 +113,7 @@ class AtomLaw(StickLaw):
         self._cells = [IntervalCells(data.outcome[rows]) for rows in data.members]
         self._parts = [AtomData.of(cells) for cells in self._cells]
         # Under right censoring one sweep forgets where it began.
-        self._effort = (_SWEEPS, _MOVES) if data.outcome.has_intervals else (1, 0)
+        self._effort = (self.sweeps(most=4), _MOVES) if data.outcome.has_intervals else (1, 0)
         self.independent = not data.outcome.has_intervals and not self.learned
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:

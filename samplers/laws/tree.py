@@ -18,7 +18,7 @@ from ..streams import take_uniforms
 from ..tree_sweep import TreeData, counts_by_branch, sweep_tree
 from .law import GibbsLaw, Hyperpriors
 
-_SWEEPS, _MOVES = 6, 10
+_MOVES = 10
 
 
 class TreeLaw(GibbsLaw):
@@ -33,6 +33,7 @@ class TreeLaw(GibbsLaw):
         self.data, self.partition, self.precision, self.base = data, partition, precision, base
         self._outcomes = [data.outcome[rows] for rows in data.members]
         self._fixed = [TreeData.of(outcome, partition, base) for outcome in self._outcomes]
+        self._sweeps = self.sweeps(most=3)
         conjugate = not base.learned and not any(len(part.low) for part in self._fixed)
         self.independent = conjugate and not self.learned
         self.step_name = "polya_tree" if conjugate else "censored_polya_tree"
@@ -115,7 +116,7 @@ class TreeLaw(GibbsLaw):
         alpha = self._alpha(state)
         counts = np.array(
             [
-                sweep_tree(nodes, part, alpha, np.array(logits), _SWEEPS, _MOVES, stream)
+                sweep_tree(nodes, part, alpha, np.array(logits), self._sweeps, _MOVES, stream)
                 if len(part.low)
                 else counts_by_branch(nodes, part.known)
                 for part, logits in zip(parts, state["split_logit"], strict=True)

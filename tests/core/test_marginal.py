@@ -4,7 +4,7 @@ import slow_twin
 from scipy import special
 
 from bnpsurv.core.base import Family
-from bnpsurv.core.marginal import MarginalLikelihood
+from bnpsurv.core.marginal import MarginalLikelihood, _single_death
 from bnpsurv.core.outcomes import Outcome
 from bnpsurv.core.processes import (
     BetaProcess,
@@ -54,6 +54,18 @@ def test_tie_integral_against_high_precision(kind, ties, survivors, c):
     assert value == pytest.approx(expected, rel=1e-12, abs=1e-10)
 
 
+@pytest.mark.parametrize("kind", ["beta", "gamma", "compound"])
+def test_the_vectorised_series_of_untied_deaths_against_the_general_one(kind):
+    density, own = process_of(kind, 1.0).density, np.zeros(1)
+    for weight, survivors in ((1.0, 30.0), (0.01, 30.0), (40.0, 1200.0), (2.0, 1e6)):
+        value, by_risk = log_tie_integral(
+            density, 0, 1.0, survivors, np.array([weight]), workspace(1), own
+        )
+        found = _single_death(1 + density.order, density.power, weight, survivors + 1)
+        assert found[0] + np.log(weight) == pytest.approx(value, abs=1e-11)
+        np.testing.assert_allclose(found[1:], [by_risk, own[0]], rtol=1e-8)
+
+
 def tied_rows(count, delayed, strata=1, digits=0):
     rng = np.random.default_rng(count)
     time, event = (1 + rng.exponential(4, count)).round(digits), rng.random(count) < 0.7
@@ -99,7 +111,6 @@ def test_gradient_against_finite_differences(process, delayed, digits):
     outcome, stratum, eta = tied_rows(300, delayed, 2, digits)
     likelihood, cells, _ = likelihood_of(process, outcome, stratum)
     value, gradient = likelihood.with_gradient(eta[None], cells)
-    # The value alone takes the vectorised path, so this compares the two as well.
     assert likelihood(eta[None], cells)[0] == pytest.approx(value, abs=1e-8)
     steps = 1e-4 * np.eye(len(eta))
     numeric = (likelihood(eta + steps, cells) - likelihood(eta - steps, cells)) / 2e-4
