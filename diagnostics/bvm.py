@@ -9,7 +9,8 @@ import xarray as xr
 from scipy import linalg
 
 from ..core.arrays import Array
-from ..core.cox import TIES, fit_cox
+from ..core.cox import TIES, CoxFit, fit_cox
+from ..core.data import SurvivalData
 from ..core.design import Rows
 from ..core.notices import some
 from ..core.processes import CompoundPoisson
@@ -21,7 +22,7 @@ from ..posterior.newdata import Selection
 from ..posterior.sampling import problems_of
 from ..samplers.laws.exponential import ExponentialLaw
 from ..samplers.laws.hazard import HazardLaw
-from .curve_limit import LEAST_AT_RISK, Functional, Reference
+from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference
 from .distances import compare_with_normal
 from .report import Report
 
@@ -91,63 +92,80 @@ def bernstein_von_mises(
     if infinite := [name for cox in classical for name in cox.infinite]:
         reason = f"There is no finite MLE for {some(infinite)} (separation), and so no limit."
         return Report(obstacles=[reason, *obstacles])
-    beta = fit.draws["beta"] if size else np.zeros((fit.count, 0))
-    estimate, chains = np.concatenate([cox.coef for cox in classical]), fit.group.sizes["chain"]
-    found: dict[str, Any] = {}
-    if size:
-        names, covariance = (
-            law.coords["coef"],
-            linalg.block_diag(*(cox.covariance for cox in classical)),
-        )
-        tables = compare_with_normal(
-            beta.reshape(chains, -1, beta.shape[1]), estimate, covariance, names
-        )
-        found = {
-            "coefficients": tables[0],
-            "joint": tables[1],
-            "draws": dict(zip(names, beta.T, strict=True)),
-        }
-    curves, limits, sparse = {}, {}, []
-    functionals: dict[tuple[str, str], dict[str, float]] = {}
     time = None if time is None else float(read_numbers("time", time)[0])
-    largest = np.sort(
-        np.argsort([-len(rows) for rows in data.members], kind="stable")[:_MOST_CURVES]
-    )
-    for stratum in largest.tolist():
-        selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
-        for cause, cox in enumerate(classical):
-            name = data.strata[stratum] + (f", cause {causes[cause]}" if causes else "")
-            reference = Reference(cox, stratum, law.has_density)
-            own, judged = slice(cause * size, (cause + 1) * size), reference.events >= LEAST_EVENTS
-            if not judged:  # but it can still be plotted
-                sparse.append(repr(name))
-                reference = Reference(cox, stratum, law.has_density, least=2)
-            if reference.events:
-                limits[name] = reference.limit(fit, selection, cause, (beta - estimate)[:, own])
-            if not judged:
-                continue
-            curves[name] = limits[name].statistics(beta[:, own], chains)
-            rows = {} if causes else reference.functionals(fit, selection, time, t0, functional)
-            functionals |= {(name, key): row for key, row in rows.items()}
-    if sparse:
-        obstacles.append(
-            f"There are too few events to judge the curve {some(sparse)}: it takes {LEAST_EVENTS}, "
-            f"while {LEAST_AT_RISK} subjects remain at risk."
-        )
-    if len(data.strata) > _MOST_CURVES:
-        obstacles.append(
-            f"Of {len(data.strata):,} strata, the {_MOST_CURVES} largest were checked."
-        )
+    curves = _Curves(fit, data, classical)
+    curves.check(time, t0, functional)
     return Report(
-        curve=pd.DataFrame.from_dict(curves, orient="index"),
-        functionals=pd.DataFrame.from_dict(functionals, orient="index"),
-        obstacles=obstacles,
+        **_coefficients(fit, classical) if size else {},
+        curve=pd.DataFrame.from_dict(curves.statistics, orient="index"),
+        functionals=pd.DataFrame.from_dict(curves.functionals, orient="index"),
+        obstacles=obstacles + curves.obstacles(),
         reference=f"the {'grouped-time' if ties == 'grouped' else ties.title()} estimate",
         advice=_advice(fit, ties),
-        limits=limits,
+        limits=curves.limits,
         time_name=data.time_name,
-        **found,
     )
+
+
+def _coefficients(fit: Fit, classical: list[CoxFit]) -> dict[str, Any]:
+    names = fit.law.coords["coef"]
+    values = fit.draws["beta"].reshape(fit.group.sizes["chain"], -1, len(names))
+    covariance = linalg.block_diag(*(cox.covariance for cox in classical))
+    return _compared(values, np.concatenate([cox.coef for cox in classical]), covariance, names)
+
+
+def _compared(
+    values: Array, estimate: Array, covariance: Array, names: list[str]
+) -> dict[str, Any]:
+    """The parts of a report that are about finite parameters."""
+    table, joint = compare_with_normal(values, estimate, covariance, names)
+    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
+    return {"coefficients": table, "joint": joint, "draws": draws}
+
+
+class _Curves:
+    """The checks of each stratum and cause; `classical` has a fit for each cause."""
+
+    def __init__(self, fit: Fit, data: SurvivalData, classical: list[CoxFit]) -> None:
+        self.fit, self.data, self.classical = fit, data, classical
+        self.limits: dict[str, CurveLimit] = {}
+        self.statistics: dict[str, dict[str, float]] = {}
+        self.functionals: dict[tuple[str, str], dict[str, float]] = {}
+        self.sparse: list[str] = []
+
+    def check(self, time: float | None, t0: float, functional: Functional | None) -> None:
+        fit, data, causes = self.fit, self.data, self.data.outcome.causes
+        by_cause = np.split(fit.draws.get("beta", np.zeros((fit.count, 0))), len(self.classical), 1)
+        by_size = np.argsort([-len(rows) for rows in data.members], kind="stable")
+        for stratum in sorted(by_size[:_MOST_CURVES].tolist()):
+            selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
+            for cause, (cox, beta) in enumerate(zip(self.classical, by_cause, strict=True)):
+                name = data.strata[stratum] + (f", cause {causes[cause]}" if causes else "")
+                reference = Reference(cox, stratum, fit.law.has_density)
+                judged = reference.events >= LEAST_EVENTS
+                if not judged:  # but it can still be plotted
+                    self.sparse.append(name)
+                    reference = Reference(cox, stratum, fit.law.has_density, least=2)
+                if reference.events:
+                    self.limits[name] = reference.limit(fit, selection, cause, beta - cox.coef)
+                if judged:
+                    self.statistics[name] = self.limits[name].statistics(
+                        beta, fit.group.sizes["chain"]
+                    )
+                if judged and not causes:
+                    rows = reference.functionals(fit, selection, time, t0, functional)
+                    self.functionals |= {(name, key): row for key, row in rows.items()}
+
+    def obstacles(self) -> list[str]:
+        found, strata = [], len(self.data.strata)
+        if self.sparse:
+            found.append(
+                f"There are too few events to judge the curve {some(map(repr, self.sparse))}: it "
+                f"takes {LEAST_EVENTS}, while {LEAST_AT_RISK} subjects remain at risk."
+            )
+        if strata > _MOST_CURVES:
+            found.append(f"Of {strata:,} strata, the {_MOST_CURVES} largest were checked.")
+        return found
 
 
 def _no_reference(fit: Fit, has_covariates: bool) -> str:
@@ -227,22 +245,17 @@ def _exponential(fit: Fit, law: ExponentialLaw, obstacles: list[str]) -> Report:
 def _parametric(
     values: Array, estimate: Array, covariance: Array, names: list[str], obstacles: list[str]
 ) -> Report:
-    table, joint = compare_with_normal(values, estimate, covariance, names)
-    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
-    return Report(
-        table,
-        joint,
-        obstacles=obstacles,
-        reference="the MLE",
-        advice={"coefficients": _PRIOR_ADVICE},
-        draws=draws,
+    compared, advice = (
+        _compared(values, estimate, covariance, names),
+        {"coefficients": _PRIOR_ADVICE},
     )
+    return Report(**compared, obstacles=obstacles, reference="the MLE", advice=advice)
 
 
 def normal_limit(
     fit: xr.DataTree, var_names: str | Sequence[str], mle: Any, information: Any
 ) -> Report:
-    """The same check for any PyMC posterior, against N(`mle`, `information`⁻¹).
+    """The same check for any PyMC posterior, against the normal limit at `mle`.
 
     `information` is that of the whole sample. Both follow the order of `var_names`, with each
     variable flattened.
