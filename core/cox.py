@@ -198,6 +198,14 @@ def fit_cox(
     likelihood = CoxLikelihood(sets, design, rows.offset[sets.order] - rows.offset.mean(), ties)
     coef = np.zeros(len(names))
     terms, ridge = likelihood(coef), 1e-11 * np.eye(len(names))
+
+    def errors() -> Array:
+        return np.sqrt(np.abs(np.diag(np.linalg.inv(terms.information + ridge))))
+
+    # On the way to an infinite estimate the information dies out, and so the error explodes.
+    flat = 1e3 * np.minimum(
+        errors(), np.sqrt(((data.design.whitening * spread[:, None]) ** 2).sum(axis=1))
+    )
     for _ in range(60):
         step = np.linalg.solve(terms.information + ridge, terms.score)
         if not step @ terms.score > 1e-10:
@@ -210,10 +218,7 @@ def fit_cox(
             step = step / 2
         else:
             break
-    # On the way to an infinite estimate the information dies out, and so the error explodes.
-    se = np.sqrt(np.abs(np.diag(np.linalg.inv(terms.information + ridge))))
-    flat = 1e3 * np.sqrt(np.diag(np.linalg.inv(data.design.covariance / np.outer(spread, spread))))
-    infinite = [name for name, far in zip(names, ~(se < flat), strict=True) if far]
+    infinite = [name for name, far in zip(names, ~(errors() < flat), strict=True) if far]
     coef, reference = coef / spread, centre if reference is None else reference
     shift = 0.0 if reference_offset is None else reference_offset - rows.offset.mean()
     factor = np.exp(np.clip(coef @ (reference - centre) + shift, -300, 300))

@@ -23,22 +23,22 @@ class SamplingWarning(UserWarning):
     """The draws may not represent the posterior."""
 
 
-_SILENCED = ContextVar("silenced", default=False)
+SILENCED = ContextVar("silenced", default=False)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    """Drop the library's warnings in this thread. Filters would affect all threads."""
-    token = _SILENCED.set(True)
+    """Drop the library's warnings and progress in this thread; filters would affect all."""
+    token = SILENCED.set(True)
     try:
         yield
     finally:
-        _SILENCED.reset(token)
+        SILENCED.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn, pointing at the user's line however deep the call is."""
-    if _SILENCED.get():
+    if SILENCED.get():
         return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("bnpsurv."):

@@ -8,10 +8,12 @@ from ..core.estimators import kaplan_meier_of
 from ..core.notices import PriorWarning, some, warn
 from ..core.process_conditions import bias_in_standard_errors
 from ..core.processes import CompoundPoisson
+from ..core.risk_sets import RiskSets
 from ..samplers.laws.hazard import HazardLaw
 
 _COARSEST_ROUNDING = 2.5  # posterior sd
 _BIAS_THAT_MATTERS = 0.25  # standard errors
+_SAMPLE_ROWS = 20_000
 
 
 def warn_without_events(data: SurvivalData) -> None:
@@ -25,11 +27,21 @@ def warn_without_events(data: SurvivalData) -> None:
         warn("There is one row, so the prior decides most of the curve.", PriorWarning)
 
 
+def _a_sample_overlaps(data: SurvivalData, cause: int) -> bool:
+    """Data that are separated are so in every subset, so a finite MLE in one settles it."""
+    rows = np.random.default_rng(0).choice(len(data), _SAMPLE_ROWS, replace=False)
+    sets = RiskSets(data.outcome[rows], data.rows.stratum[rows], len(data.strata), cause)
+    sets.order = rows[sets.order]
+    return bool(sets.deaths.any()) and not fit_cox(data, "grouped", sets).infinite
+
+
 def warn_of_separation(law: HazardLaw) -> None:
     if not len(law.reference) or not law.data.outcome.status.any():
         return
     size = len(law.reference)
     for cause, sets in enumerate(law.risk_sets):
+        if len(law.data) > 2 * _SAMPLE_ROWS and _a_sample_overlaps(law.data, cause + 1):
+            continue
         fit = fit_cox(law.data, "grouped", sets)
         names = law.coefficients[cause * size : (cause + 1) * size]
         if flat := [n for n, own in zip(names, fit.names, strict=True) if own in fit.infinite]:

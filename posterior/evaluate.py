@@ -56,9 +56,9 @@ def evaluate(
     tasks = []
     for members in groups:
         work = law.work(fit.draws, int(rows.stratum[members[0]]), reach)
-        size = min(
-            _BATCH_VALUES // (work + len(members) * (width + law.work_per_row())), _LARGEST_BATCH
-        )
+        for_rows = len(members) * (width + law.work_per_row())
+        # However long the paths, a few at a time share the scratch memory and the design matrix.
+        size = min(max(_BATCH_VALUES // (work + for_rows), 4 * (for_rows < work)), _LARGEST_BATCH)
         tasks += [Piece(part, members) for part in batches(fit.count, size)]
 
     def run(task: Piece) -> list[tuple[Array, Array]]:

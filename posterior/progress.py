@@ -4,13 +4,15 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 
+from ..core.notices import SILENCED
+
 _PATIENCE = 1.5  # seconds
 _WIDTH = 30
 
 
 def tracked[T](items: Iterable[T], total: int, label: str, show: bool = True) -> Iterator[T]:
     """Plain text, as terminals and notebooks both redraw a line after a carriage return."""
-    started, shown = time.monotonic(), -1
+    started, shown, show = time.monotonic(), -1, show and not SILENCED.get()
     try:
         for done, item in enumerate(items, start=1):
             percent, elapsed = 100 * done // total, time.monotonic() - started

@@ -69,8 +69,8 @@ class Target:
             with np.errstate(all="ignore"):
                 return self.law.log_likelihood({name: v[part] for name, v in values.items()})
 
-        # A few draws at a time share each pass over the design matrix.
-        parts = batches(len(points), max(_BATCH_ROWS // len(self.law.data), 4))
+        # A few draws at a time share each pass over the design matrix, and the scratch memory.
+        parts = batches(len(points), max(_BATCH_ROWS // len(self.law.data), 8))
         results = in_threads(evaluate, parts, self.run.cores)
         total = np.concatenate(list(tracked(results, len(parts), "Sampling", self.run.progressbar)))
         return np.nan_to_num(total + self._log_prior(points), nan=-np.inf, neginf=-np.inf)

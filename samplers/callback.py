@@ -8,6 +8,7 @@ import math
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,7 +18,6 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
 from ..core.arrays import Array, Draws
 
@@ -38,6 +38,7 @@ class _Callee:
         return {"function": self.function, "shapes": self.shapes, "number": self.number}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        _teach_numba()
         vars(self).update(state)
         first = _CALLEES.setdefault(self.number, self)
         # A copy in the same process keeps the first one alive, as the number points to that.
@@ -74,15 +75,20 @@ def run(handle: int, flat: Array) -> Array:
     return _CALLEES[handle](flat.copy())
 
 
-@register_funcify_default_op_cache_key(Callback)  # type: ignore[untyped-decorator]
-def _compiled_callback(op: Callback, **_: Any) -> Any:
+@cache
+def _teach_numba() -> None:
+    """Done with the first model, since PyTensor's Numba back end is slow to import."""
+    from pytensor.link.numba.dispatch import basic
+
     def callback(handle: Any, flat: Any) -> Any:
         number = handle.item()
         with numba.objmode(result="float64[::1]"):
             result = run(number, flat)
         return result
 
-    return numba_njit(callback)
+    basic.register_funcify_default_op_cache_key(Callback)(
+        lambda op, **_: basic.numba_njit(callback)
+    )
 
 
 def handle_of(function: Callable[[Draws], Any], shapes: Mapping[str, tuple[int, ...]]) -> Any:

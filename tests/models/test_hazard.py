@@ -326,6 +326,12 @@ def test_data_that_leave_things_to_the_prior_fit_with_a_warning(factory):
         factory("Surv(t, x) ~ x", {"t": range(1, 7), "x": [1, 1, 1, 0, 0, 0]})
 
 
+def test_separation_is_found_in_a_small_group_of_a_large_sample():
+    rare = np.arange(50_000) < 3
+    with pytest.warns(bs.PriorWarning, match="separation in 'rare'"):
+        beta_process("Surv(t, ~rare) ~ rare", {"t": np.arange(50_000) % 977 + 1, "rare": rare})
+
+
 def test_separation_gives_the_posterior_that_quadrature_gives():
     model = beta_process("Surv(t, x) ~ x", {"t": range(1, 7), "x": [1, 1, 1, 0, 0, 0]})
     grid = np.linspace(-15, 30, 2000)
