@@ -1,5 +1,6 @@
 """What a factory knows about its model, for the samplers that go round PyMC's graph."""
 
+import threading
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ from ..core.arrays import Array
 from .laws.law import Law
 
 LIKELIHOOD = "likelihood"
+_ONE_CALL_AT_A_TIME = threading.Lock()  # a PyTensor function keeps its inputs in shared storage
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class UserPrior:
         return self.given.owner.clone().outputs[self.given.index]
 
     def __call__(self, logs: Array) -> Array:
-        with np.errstate(all="ignore"):
+        with _ONE_CALL_AT_A_TIME, np.errstate(all="ignore"):
             return self._log_density(np.exp(np.ravel(logs))).reshape(np.shape(logs)) + logs
 
     def __str__(self) -> str:
