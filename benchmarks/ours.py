@@ -16,20 +16,9 @@ import pandas as pd
 import bnpsurv as bs
 
 from .cases import formula_of, synthetic
+from .factories import FACTORIES
 
 sample = partial(bs.sample, random_seed=1, progressbar=False)
-FACTORIES = {
-    "beta": bs.models.beta_process,
-    "gamma": bs.models.gamma_process,
-    "compound Poisson": bs.models.compound_poisson,
-    "beta-Stacy": partial(bs.models.neutral_to_the_right, process=bs.processes.BetaStacyProcess()),
-    "Dirichlet": bs.models.dirichlet_process,
-    "observable Dirichlet": bs.models.observable_dirichlet,
-    "sticks": bs.models.stick_breaking,
-    "Pólya tree": bs.models.polya_tree,
-    "lognormal mixture": partial(bs.models.stick_breaking, kernel="lognormal"),
-    "Weibull mixture": partial(bs.models.stick_breaking, kernel="weibull"),
-}
 
 
 def _least_ess(fit, name):

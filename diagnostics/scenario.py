@@ -9,7 +9,15 @@ import pandas as pd
 from scipy import optimize, special
 
 from ..core.arrays import Array
-from ..core.base import Base, Family, Minimum, choose_base
+from ..core.base import Base, Family, Minimum, StepHazard, choose_base
+
+
+def _two_waves() -> StepHazard:
+    """A sharp early peak in the hazard, a lull, and a broad late peak, in steps of 1/500."""
+    starts = np.arange(2500) / 500
+    early, late = (np.exp(-0.5 * ((starts - at) / sd) ** 2) for at, sd in ((0.3, 0.1), (1.6, 0.4)))
+    return StepHazard(starts, 0.15 + 2.0 * early + 2.5 * late)
+
 
 _LIFETIMES: dict[str, Base] = {
     "exponential": Family("exponential", 1.0),
@@ -17,6 +25,7 @@ _LIFETIMES: dict[str, Base] = {
     "lognormal": Family("lognormal", 1.0, 1.0),
     # Early failures at a falling rate, and then wear-out.
     "bathtub": Minimum(Family("weibull", 4.0, 0.5), Family("weibull", 1.5, 4.0)),
+    "two waves": _two_waves(),
 }
 _OBSERVATIONS = ("exact", "rounded", "grouped", "current status", "visits")
 
@@ -28,7 +37,8 @@ class Scenario:
     Parameters
     ----------
     lifetime
-        "exponential", "weibull", "lognormal", "bathtub", or a frozen `scipy.stats` distribution.
+        "exponential", "weibull", "lognormal", "bathtub", "two waves" (a hazard with two peaks),
+        or a frozen `scipy.stats` distribution.
     coefficients
         β, for standard normal covariates x1, x2, ….
     censoring

@@ -1,7 +1,5 @@
 """Shared data, and assertions whose tolerance is the Monte Carlo error."""
 
-from functools import partial
-
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -23,22 +21,6 @@ THERNEAU_2 = {
     "stop": [2, 3, 6, 7, 8, 9, 9, 9, 14, 17],
     "event": [1] * 7 + [0] * 3,
     "x": [1, 0, 0, 1, 0, 1, 1, 1, 0, 0],
-}
-
-COX_FACTORIES = {
-    "beta": bs.models.beta_process,
-    "gamma": bs.models.gamma_process,
-    "compound": bs.models.compound_poisson,
-    "stacy": partial(bs.models.neutral_to_the_right, process=bs.processes.BetaStacyProcess()),
-}
-FACTORIES = COX_FACTORIES | {
-    "dirichlet": bs.models.dirichlet_process,
-    "observable": bs.models.observable_dirichlet,
-    "sticks": bs.models.stick_breaking,
-    "tree": bs.models.polya_tree,
-    "lognormal": partial(bs.models.stick_breaking, kernel="lognormal"),
-    "weibull": partial(bs.models.stick_breaking, kernel="weibull"),
-    "exponential": bs.models.exponential_gamma,
 }
 
 

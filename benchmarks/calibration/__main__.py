@@ -5,11 +5,14 @@ import multiprocessing
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 from bnpsurv.diagnostics.hazard_trend import holm
+from bnpsurv.posterior.progress import tracked
 
 from ..tables import show
 from . import coverage, ranks
@@ -41,16 +44,20 @@ def sbc_pymc(arguments, pool):
 
 
 def _coverage(arguments, pool, title, cases, least):
-    cases = [
-        (model, scenario) for model, scenario in cases if model in (arguments.models or [model])
-    ]
-    parts = [
-        coverage.cells(model, scenario, arguments.sizes, arguments.replicates, pool)
+    designs = [
+        (model, scenario, size, arguments.replicates)
         for model, scenario in cases
+        if model in (arguments.models or [model])
+        for size in arguments.sizes
     ]
+    parts = []
+    for design in tracked(designs, len(designs), title):
+        saved = arguments.keep / f"{coverage.design_of(*design)}.csv"
+        if not saved.exists():
+            saved.parent.mkdir(parents=True, exist_ok=True)
+            coverage.cells(*design, pool).to_csv(saved, index=False)
+        parts.append(pd.read_csv(saved))
     table = coverage.judged(pd.concat(parts), least)
-    if arguments.csv:
-        table.to_csv(arguments.csv, index=False)
     show(title, coverage.digest(table))
     if table["low"].any():
         print(table[table["low"]].to_string(), "\n")
@@ -89,11 +96,15 @@ def main():
     parser.add_argument("--sizes", type=int, nargs="+", default=[50, 200, 1000])
     parser.add_argument("--models", nargs="+", help="as the tables name them; the default is all")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
-    parser.add_argument("--csv", help="where to write every cell of a coverage study")
+    parser.add_argument("--keep", type=Path, help="a folder of results, to resume a stopped run")
     arguments = parser.parse_args()
     # Replicates fill the cores, so each stays on one thread.
     os.environ.update(NUMBA_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    with ProcessPoolExecutor(arguments.workers, multiprocessing.get_context("spawn")) as pool:
+    with (
+        ProcessPoolExecutor(arguments.workers, multiprocessing.get_context("spawn")) as pool,
+        TemporaryDirectory() as scratch,
+    ):
+        arguments.keep = arguments.keep or Path(scratch)
         passed = [studies[name](arguments, pool) for name in arguments.studies or studies]
     sys.exit(not all(passed))
 

@@ -1,29 +1,30 @@
 """Frequentist coverage of 95% intervals under the default priors."""
 
-import sys
-from functools import partial
+import zlib
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from bnpsurv.diagnostics import Scenario, simulation_study
 from bnpsurv.diagnostics.hazard_trend import holm
 
-from ..ours import FACTORIES
+from ..factories import COX_FACTORIES, FACTORIES
 
-COX = ("beta", "gamma", "compound Poisson")
+TRUTHS = ("bathtub", "two waves")
 SMOOTH = ("Pólya tree", "lognormal mixture", "Weibull mixture")
-MODELS = (*COX, "Dirichlet", "observable Dirichlet", "sticks", *SMOOTH)
+MODELS = tuple(name for name in FACTORIES if name != "exponential")
 INTERVAL_MODELS = ("Dirichlet", *SMOOTH)
 # On average, the 5th and 196th of 200 independent draws enclose 95% of the posterior.
 OPTIONS = {"draws": 200, "chains": 1, "tune": 50, "cores": 1, "progressbar": False}
 
 
 def scenarios(model):
-    """A bathtub hazard at two levels of censoring, untied and tied."""
+    """Each truth at two levels of censoring, untied and tied."""
     tied = "grouped" if model in SMOOTH else "rounded"
     return [
-        Scenario("bathtub", (0.5,) * (model in COX), share, kind)
+        Scenario(truth, (0.5,) * (model in COX_FACTORIES), share, kind)
+        for truth in TRUTHS
         for kind in ("exact", tied)
         for share in (0.3, 0.7)
     ]
@@ -33,29 +34,33 @@ def interval_scenarios():
     return [Scenario("bathtub", observation=kind) for kind in ("current status", "visits")]
 
 
-def cells(model, scenario, sizes, replicates, executor=None, **prior):
-    """A row for each size and quantity."""
-    factory = partial(FACTORIES[model], **prior)
-    seed = [MODELS.index(model), round(100 * scenario.censoring), len(scenario.observation)]
+def design_of(model, scenario, size, replicates):
+    """The name of a group of cells that share their fits. It also seeds them."""
+    parts = (model, scenario.lifetime, scenario.observation, scenario.censoring, size, replicates)
+    return "/".join(map(str, parts))
+
+
+def cells(model, scenario, size, replicates, executor=None):
+    """A row for each quantity."""
+    design = design_of(model, scenario, size, replicates)
     study = simulation_study(
-        factory,
+        FACTORIES[model],
         scenario,
-        sizes,
+        [size],
         replicates,
         executor=executor,
-        random_seed=seed,
+        random_seed=zlib.crc32(design.encode()),
         normality=False,
         **OPTIONS,
-    )
-    print(f"done: {model}, {scenario.observation}, {scenario.censoring}", file=sys.stderr)
-    study["width"] = (study["upper"] - study["lower"]).fillna(np.inf)
-    table = study["covered"].sum("replicate").to_dataset()
-    table["fits"], table["width"] = (
-        study["covered"].count("replicate"),
-        study["width"].median("replicate"),
-    )
-    table = table.to_dataframe().reset_index()
-    return table.assign(model=model, observation=scenario.observation, censoring=scenario.censoring)
+    ).isel(size=0)
+    widths = (study["upper"] - study["lower"]).fillna(np.inf)
+    columns = {
+        "quantity": study["quantity"],
+        "covered": study["covered"].sum("replicate"),
+        "fits": study["covered"].count("replicate"),
+        "width": widths.median("replicate"),
+    }
+    return pd.DataFrame({"design": design, "model": model, "size": size, **columns})
 
 
 def judged(table, least):
@@ -91,7 +96,7 @@ def false_alarms(replicates, executor=None):
     """The share of well-specified fits whose Bernstein–von Mises verdict is not "holds"."""
     rows = {}
     for model, observation in (("beta", "exact"), ("gamma", "rounded"), ("Dirichlet", "exact")):
-        scenario = Scenario("bathtub", (0.5, -0.3) * (model in COX), 0.3, observation)
+        scenario = Scenario("bathtub", (0.5, -0.3) * (model in COX_FACTORIES), 0.3, observation)
         options = OPTIONS | {"draws": 500, "chains": 2}
         study = simulation_study(
             FACTORIES[model],

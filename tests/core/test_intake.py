@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import COX_FACTORIES, FACTORIES, quick
+from helpers import quick
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bnpsurv as bs
+from benchmarks.factories import COX_FACTORIES, FACTORIES
 from bnpsurv.core.data import read
 
 EVERYTHING = {"regression", "entry", "intervals", "causes", "offset", "frailty"}
@@ -182,11 +183,11 @@ def test_an_id_factor_is_refused_before_it_is_coded():
     ("name", "formula", "message"),
     [
         ("beta", "Interval(a, t)", "interval-censored rows. These do: dirichlet_process"),
-        ("tree", "Surv(a, t, e)", "delayed entry. These do: .*beta_process"),
-        ("observable", "Surv(a, t, e)", "delayed entry"),
-        ("dirichlet", "CompetingRisks(t, e)", "These do: observable_dirichlet"),
+        ("Pólya tree", "Surv(a, t, e)", "delayed entry. These do: .*beta_process"),
+        ("observable Dirichlet", "Surv(a, t, e)", "delayed entry"),
+        ("Dirichlet", "CompetingRisks(t, e)", "These do: observable_dirichlet"),
         ("sticks", "Surv(t, e) ~ frailty(g)", "frailty"),
-        ("lognormal", "Surv(t, e) ~ offset(x)", "offset"),
+        ("lognormal mixture", "Surv(t, e) ~ offset(x)", "offset"),
     ],
 )
 def test_unsupported_designs_name_the_models_that_support_them(name, formula, message):

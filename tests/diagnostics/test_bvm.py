@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FACTORIES, quick, sample
+from helpers import quick, sample
 from scipy import integrate, stats
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.diagnostics import (
     Scenario,
     bernstein_von_mises,
@@ -19,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
 def fitted(name, observation="exact", size=4000, **prior):
     scenario = Scenario(
         "bathtub",
-        (0.6,) * (name in ("beta", "gamma", "compound")),
+        (0.6,) * (name in ("beta", "gamma", "compound Poisson")),
         observation=observation,
         steps=5,
     )
@@ -29,7 +30,7 @@ def fitted(name, observation="exact", size=4000, **prior):
 
 
 @pytest.mark.parametrize("observation", ["exact", "rounded"])
-@pytest.mark.parametrize("name", ["beta", "gamma", "dirichlet"])
+@pytest.mark.parametrize("name", ["beta", "gamma", "Dirichlet"])
 def test_it_holds_for_consistent_priors(name, observation):
     report = bernstein_von_mises(fitted(name, observation))
     assert report.verdict == "holds", report
@@ -44,7 +45,7 @@ def test_breslows_reference_is_wrong_under_heavy_ties():
 
 
 def test_it_fails_for_the_posters_prior_and_for_a_tight_coefficient_prior():
-    poster = bernstein_von_mises(fitted("compound", rate=0.5, jump=(0.1, 0.2)))
+    poster = bernstein_von_mises(fitted("compound Poisson", rate=0.5, jump=(0.1, 0.2)))
     assert poster.verdict == "fails"
     assert "1.1 times" in " ".join(poster.reasons)
     tight = bernstein_von_mises(fitted("beta", coef_sd=0.02))
@@ -81,10 +82,15 @@ def test_where_the_theorem_does_not_apply_it_says_so(veteran_fit, leukemia):
         assert words in " ".join(report.reasons)
 
 
-@pytest.mark.parametrize("name", ["observable", "sticks", "tree", "lognormal", "compound"])
+@pytest.mark.parametrize(
+    "name",
+    ["observable Dirichlet", "sticks", "Pólya tree", "lognormal mixture", "compound Poisson"],
+)
 def test_every_right_censored_model_is_checked_by_stratum(name):
     frame = Scenario().simulate(400, 1).assign(g=["<i>", "b"] * 200)
-    formula = "Surv(time, event) ~ g" if name == "lognormal" else "Surv(time, event) ~ strata(g)"
+    formula = (
+        "Surv(time, event) ~ g" if name == "lognormal mixture" else "Surv(time, event) ~ strata(g)"
+    )
     report = bernstein_von_mises(quick(FACTORIES[name](formula, frame), 400))
     assert report.curve.index.tolist() == ["g=<i>", "g=b"]
     assert (report.curve["drift"] < 1.5).all()

@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FACTORIES
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.diagnostics import Scenario, simulation_study
 
 QUIET = {"random_seed": 1, "progressbar": False, "draws": 200, "chains": 2, "tune": 50}
@@ -23,7 +23,7 @@ def test_simulated_data_have_the_stated_truth(observation):
         assert frame["event"].mean() == pytest.approx(0.3, abs=0.015)
 
 
-@pytest.mark.parametrize("name", ["dirichlet", "observable", "tree"])
+@pytest.mark.parametrize("name", ["Dirichlet", "observable Dirichlet", "Pólya tree"])
 def test_the_posterior_is_consistent(name):
     """With 36 times the rows, the distance to the truth should fall to about a sixth."""
     study = simulation_study(

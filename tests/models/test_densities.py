@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from helpers import (
     EXAMPLE_A,
-    FACTORIES,
     SMALL,
     SMALL_BASE,
     SMALL_TIMES,
@@ -15,10 +14,11 @@ from helpers import (
 from scipy import integrate, special, stats
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.models import exponential_gamma, polya_tree, stick_breaking
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
-SMOOTH = ["tree", "lognormal", "weibull", "exponential"]
+SMOOTH = ["Pólya tree", "lognormal mixture", "Weibull mixture", "exponential"]
 
 
 @pytest.mark.parametrize("sampler", [sample, plain_pymc])

@@ -5,10 +5,11 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from helpers import COX_FACTORIES, assert_mean, assert_moments, assert_same_mean, quick, sample
+from helpers import assert_mean, assert_moments, assert_same_mean, quick, sample
 from scipy import stats
 
 import bnpsurv as bs
+from benchmarks.factories import COX_FACTORIES
 from bnpsurv.models import beta_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")

@@ -5,7 +5,6 @@ import pytest
 from helpers import (
     EXAMPLE_A,
     EXAMPLE_B,
-    FACTORIES,
     SMALL,
     SMALL_BASE,
     SMALL_TIMES,
@@ -19,6 +18,7 @@ from helpers import (
 from scipy import special, stats
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.diagnostics import dirichlet_mixture, susarla_van_ryzin
 from bnpsurv.models import dirichlet_process, observable_dirichlet, stick_breaking
 
@@ -226,7 +226,7 @@ def test_mixed_censoring_against_the_exact_mixture(c):
     )
 
 
-@pytest.mark.parametrize("name", ["dirichlet", "sticks", "tree", "lognormal"])
+@pytest.mark.parametrize("name", ["Dirichlet", "sticks", "Pólya tree", "lognormal mixture"])
 def test_right_censoring_written_as_intervals_is_the_same(leukemia, name):
     leukemia["upper"] = leukemia["weeks"].where(leukemia["relapse"] == 1)
     first, second = (
@@ -249,7 +249,7 @@ STUDIES = {
 
 
 @pytest.mark.parametrize("study", STUDIES)
-@pytest.mark.parametrize("name", ["sticks", "tree", "lognormal", "weibull"])
+@pytest.mark.parametrize("name", ["sticks", "Pólya tree", "lognormal mixture", "Weibull mixture"])
 def test_defaults_converge(name, study):
     fit = sample(FACTORIES[name](*STUDIES[study]()), chains=4)
     assert az.rhat(fit, var_names="survival")["survival"].max() <= 1.01

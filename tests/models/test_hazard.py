@@ -5,7 +5,6 @@ import pandas as pd
 import pymc as pm
 import pytest
 from helpers import (
-    COX_FACTORIES,
     SMALL,
     SMALL_BASE,
     SMALL_TIMES,
@@ -20,6 +19,7 @@ from helpers import (
 from scipy import special, stats
 
 import bnpsurv as bs
+from benchmarks.factories import COX_FACTORIES
 from bnpsurv.models import beta_process, compound_poisson, gamma_process, neutral_to_the_right
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")

@@ -4,9 +4,10 @@ import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import FACTORIES, quick, sample
+from helpers import quick, sample
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 
 ARMS = {"arm": ["6-MP", "placebo"]}
 

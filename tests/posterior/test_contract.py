@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import FACTORIES, assert_same_mean, quick, sample
+from helpers import assert_same_mean, quick, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.core.notices import silenced
 
 pytestmark = [

@@ -1,16 +1,20 @@
 import arviz as az
 import numpy as np
 import pytest
-from helpers import FACTORIES, assert_mean, quick, sample
+from helpers import assert_mean, quick, sample
 from scipy import stats
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.diagnostics import Scenario
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
 
 
-@pytest.mark.parametrize("name", ["beta", "observable", "sticks", "tree", "weibull", "exponential"])
+@pytest.mark.parametrize(
+    "name",
+    ["beta", "observable Dirichlet", "sticks", "Pólya tree", "Weibull mixture", "exponential"],
+)
 def test_predicted_times_follow_each_draws_curve(leukemia, name):
     fit = quick(FACTORIES[name]("Surv(weeks, relapse) ~ arm", leukemia), 300)
     times, curves = bs.posterior_predictive(fit, 1), bs.survival(fit, 10, leukemia)
@@ -23,7 +27,7 @@ def test_predicted_times_come_after_entry():
     assert (bs.posterior_predictive(fit, 1) > heart["start"].values).all()
 
 
-@pytest.mark.parametrize("name", ["beta", "tree", "lognormal"])
+@pytest.mark.parametrize("name", ["beta", "Pólya tree", "lognormal mixture"])
 def test_scores_are_probabilities_of_common_intervals(leukemia, name):
     fit = bs.compute_log_likelihood(quick(FACTORIES[name]("Surv(weeks, relapse) ~ arm", leukemia)))
     scores = fit["log_likelihood"]["outcome"]

@@ -1,11 +1,12 @@
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import FACTORIES, SMALL, SMALL_BASE, assert_mean, assert_same_mean, plain_pymc, sample
+from helpers import SMALL, SMALL_BASE, assert_mean, assert_same_mean, plain_pymc, sample
 from pymc.sampling.mcmc import assign_step_methods
 from scipy import special
 
 import bnpsurv as bs
+from benchmarks.factories import FACTORIES
 from bnpsurv.samplers import (
     CensoredPolyaTreeStep,
     ExponentialGammaStep,
@@ -18,14 +19,14 @@ from bnpsurv.samplers import (
 @pytest.mark.parametrize(
     ("name", "prior", "steps"),
     [
-        ("dirichlet", {}, {PathSeedStep}),
-        ("tree", {"cuts": [1, 2.7, 7, 12.1]}, {PolyaTreeStep}),
+        ("Dirichlet", {}, {PathSeedStep}),
+        ("Pólya tree", {"cuts": [1, 2.7, 7, 12.1]}, {PolyaTreeStep}),
         (
-            "tree",
+            "Pólya tree",
             {"precision": pm.Gamma.dist(2, 2), "base": "weibull"},
             {CensoredPolyaTreeStep, pm.NUTS},
         ),
-        ("weibull", {"concentration": pm.Gamma.dist(2, 2)}, {StickBreakingStep, pm.NUTS}),
+        ("Weibull mixture", {"concentration": pm.Gamma.dist(2, 2)}, {StickBreakingStep, pm.NUTS}),
         ("exponential", {}, {ExponentialGammaStep}),
     ],
 )
@@ -47,9 +48,9 @@ def test_processes_give_the_same_draws_beside_nuts():
     assert np.ptp(alone["posterior"]["precision"].values) > 0.5
 
 
-@pytest.mark.parametrize("name", ["tree", "lognormal"])
+@pytest.mark.parametrize("name", ["Pólya tree", "lognormal mixture"])
 def test_both_samplers_agree_on_learned_parameters(name):
-    key = "precision" if name == "tree" else "concentration"
+    key = "precision" if name == "Pólya tree" else "concentration"
     model = FACTORIES[name]("Surv(t, e)", SMALL, base="exponential", **{key: pm.Gamma.dist(3, 3)})
     plain, tuned = plain_pymc(model, 400, tune=150), sample(model, 2000, tune=150)
     assert not plain["sample_stats"]["diverging"].any()
@@ -60,7 +61,8 @@ def test_both_samplers_agree_on_learned_parameters(name):
 
 @pytest.mark.parametrize("sampler", [sample, plain_pymc])
 @pytest.mark.parametrize(
-    ("name", "variable"), [("tree", "split_logit"), ("sticks", "weight"), ("exponential", "rate")]
+    ("name", "variable"),
+    [("Pólya tree", "split_logit"), ("sticks", "weight"), ("exponential", "rate")],
 )
 def test_breaking_conjugacy_is_an_error(sampler, name, variable):
     with FACTORIES[name]("Surv(t, e)", SMALL) as model:
@@ -86,10 +88,10 @@ def test_an_added_term_on_the_coefficients_is_honoured(leukemia):
 @pytest.mark.parametrize(
     ("name", "prior"),
     [
-        ("dirichlet", {}),
-        ("observable", {}),
+        ("Dirichlet", {}),
+        ("observable Dirichlet", {}),
         ("sticks", {}),
-        ("tree", {"precision": pm.Gamma.dist(2, 2)}),
+        ("Pólya tree", {"precision": pm.Gamma.dist(2, 2)}),
     ],
 )
 def test_prior_curves_are_centred_on_the_base(name, prior):
