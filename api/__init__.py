@@ -3,7 +3,7 @@
 from . import diagnostics, models, samplers
 from .core import datasets
 from .core.notices import DataWarning, PriorWarning, SamplingWarning
-from .core.tree import PolyaTree
+from .core.polya_tree import PolyaTree
 from .models import processes
 from .posterior.bands import band, contrast
 from .posterior.fit import describe_prior

@@ -15,7 +15,6 @@ from .arrays import Array, Draws
 from .notices import rows_at, some
 from .outcomes import Outcome
 
-FAMILIES = {"exponential": "expon", "weibull": "weibull_min", "lognormal": "lognorm"}
 _END_OF_SUPPORT = 750.0  # exp(-750) is 0 in double precision
 
 
@@ -239,40 +238,3 @@ def log_mass(low: Array, high: Array) -> Array:
 def base_from_record(record: dict[str, Any]) -> Base:
     kinds: dict[str, Any] = {"family": Family, "scipy": SciPyBase, "steps": StepHazard}
     return kinds[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
-
-
-def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
-    """Read a `base` argument. None is the exponential distribution with the data's crude rate."""
-    if base is None:
-        return Family("exponential", 1 / rate)
-    if isinstance(base, Base):
-        return base
-    if isinstance(base, str) and base.lower() in FAMILIES:
-        return Family(base.lower(), 1 / rate, learn=True, prefix=argument)
-    family: Any = getattr(base, "dist", None)
-    known = getattr(stats, getattr(family, "name", ""), None)
-    if not isinstance(family, stats.rv_continuous) or type(family) is not type(known):
-        raise ValueError(
-            f"{argument} must be a frozen continuous distribution of scipy.stats, such as "
-            f"stats.expon(scale=10), or one of {list(FAMILIES)}; got {base!r}."
-        )
-    family = base.dist
-    names = [*(family.shapes.replace(",", " ").split() if family.shapes else ()), "loc", "scale"]
-    given = dict(zip(names, base.args, strict=False)) | base.kwds
-    if any(np.ndim(value) for value in given.values()) or not base.support()[0] >= 0:
-        raise ValueError(
-            f"{argument} must be one distribution on [0, ∞) with valid parameters, but "
-            f"{family.name} with {given} has the support {base.support()}."
-        )
-    parameters = {name: float(value) for name, value in given.items()}
-    for name, scipy_name in FAMILIES.items():
-        if family.name == scipy_name and not parameters.get("loc"):
-            shape = parameters[names[0]] if family.shapes else 1.0
-            return Family(name, parameters.get("scale", 1.0), shape)
-    return SciPyBase(family.name, parameters)
-
-
-def fixed_base(base: Any) -> Base:
-    if base is None or isinstance(base, str):
-        raise ValueError("This needs a fixed base: pass a frozen scipy.stats distribution.")
-    return choose_base(base, 1.0)

@@ -144,3 +144,12 @@ def match_levels(name: str, values: Any, levels: list[Any]) -> Array:
             f"The known levels are {some(map(label, levels), 30)}."
         )
     return codes
+
+
+def read_numbers(name: str, values: Any) -> Array:
+    if np.ndim(values) > 1 or not np.size(values):
+        raise ValueError(f"{name} must be a number or a flat, non-empty list of numbers.")
+    numbers = as_numbers(name, Frame({name: np.atleast_1d(values)}).read([name])[name])
+    if (wrong := ~(np.isfinite(numbers) & (numbers >= 0))).any():
+        raise ValueError(f"{name} must be finite and not negative, but has {some(numbers[wrong])}.")
+    return numbers

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, cast
 
 import numba
@@ -15,10 +16,13 @@ from numba.core import event
 
 @cache
 def _source_digest(module: str) -> str:
-    """A digest of a module's source and of every module whose kernels it imports."""
+    """A digest of a module's source and of every module whose kernels it can call."""
     names = vars(sys.modules[module])
     imported = {
-        value.py_func.__module__ for value in names.values() if numba.extending.is_jitted(value)
+        value.__name__ if isinstance(value, ModuleType) else value.py_func.__module__
+        for value in names.values()
+        if numba.extending.is_jitted(value)
+        or (isinstance(value, ModuleType) and value.__name__.startswith("bnpsurv."))
     }
     digest = hashlib.sha256(Path(names["__file__"]).read_bytes())
     for other in sorted(imported - {module}):

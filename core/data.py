@@ -10,7 +10,8 @@ import pandas as pd
 
 from .arrays import Array, group_rows
 from .columns import Column, Frame, as_factor
-from .design import REGRESSION_MODELS, Design, Rows
+from .design import Design, Rows
+from .design_checks import REGRESSION_MODELS
 from .notices import DataWarning, PriorWarning, rows_at, some, warn
 from .outcomes import Outcome, OutcomeCall
 from .risk_sets import RiskSets

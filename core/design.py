@@ -1,6 +1,5 @@
 """The coding of rows as a design matrix, strata, offsets and clusters."""
 
-import ast
 import re
 import warnings
 from collections.abc import Mapping
@@ -15,13 +14,10 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from .arrays import Array
 from .columns import Column, as_factor, as_numbers, is_text, label, match_levels
+from .design_checks import MOST_COEFFICIENTS, refuse_collinear, refuse_doubtful_factors
 from .notices import rows_at, some
 from .syntax import FUNCTIONS, alias
 from .terms import Terms, factor_argument
-
-MOST_COEFFICIENTS = 2_000
-_MOST_PLAIN_GROUPS = 20
-REGRESSION_MODELS = "beta_process, gamma_process, compound_poisson and neutral_to_the_right"
 
 
 @dataclass(frozen=True)
@@ -50,7 +46,7 @@ class Design:
         self.term_of: list[str] = []
         count = len(positions)
         self._strata = {self._syntax.readable(node): node for node in terms.special["strata"]}
-        self._refuse_doubtful_factors(count)
+        refuse_doubtful_factors(terms, columns, count)
         groups = [as_factor(self._syntax.evaluate(n, columns)) for n in self._strata.values()]
         self._levels = [group.categories.tolist() for group in groups]
         stratum = np.zeros(count, np.int64)
@@ -67,45 +63,11 @@ class Design:
             cluster, self.clusters = members.codes.astype(np.int64), members.categories.tolist()
         design = self._matrix(columns, positions)
         self.rows = Rows(design, self._offset(columns, positions), stratum, cluster)
-        self._refuse_collinear()
+        refuse_collinear(design, stratum, self.coefficients, self.mean, self.covariance)
 
     def _stratum_label(self, codes: tuple[int, ...]) -> str:
         parts = zip(self._strata, self._levels, codes, strict=True)
         return ", ".join(f"{name}={label(levels[code])}" for name, levels, code in parts) or "all"
-
-    def _refuse_doubtful_factors(self, count: int) -> None:
-        for node in self.terms.plain_groups:
-            groups = as_factor(self._syntax.evaluate(node, self._columns))
-            levels, name = len(groups.categories), self._syntax.readable(node)
-            if levels > _MOST_PLAIN_GROUPS and (not is_text(groups) or levels > count / 2):
-                raise ValueError(
-                    f"{name!r} has {levels:,} values, and this model would fit a curve to each. "
-                    f"Write strata({name}) if that is meant. Regression is in "
-                    f"{REGRESSION_MODELS}, and in stick_breaking with a kernel."
-                )
-        for node in self.terms.factors:
-            wrapped = factor_argument(node)
-            if wrapped is None and not isinstance(node, ast.Name):
-                continue
-            values = self._syntax.evaluate(wrapped or node, self._columns)
-            if wrapped is None and not isinstance(values, pd.Categorical):
-                continue
-            factor, name = as_factor(values), self._syntax.readable(wrapped or node)
-            levels = len(factor.categories)
-            if levels == 1:
-                raise ValueError(f"The covariate {name!r} is constant. Remove it from the formula.")
-            if wrapped is None and is_text(factor) and levels > 5:
-                numeric = pd.to_numeric(factor.categories.str.replace(",", "."), errors="coerce")
-                if numeric.notna().mean() > 0.8:
-                    raise ValueError(
-                        f"{name!r} holds numbers as text: {some(map(repr, factor.categories))}. "
-                        f"Convert it with pd.to_numeric, or write C({name}) for a factor."
-                    )
-            if levels > MOST_COEFFICIENTS or levels > max(count / 3, 10) or levels == count > 3:
-                raise ValueError(
-                    f"The factor {name!r} has {levels:,} levels in {count:,} rows, and looks like "
-                    f"an identifier. Remove it, or use frailty({name}) or strata({name})."
-                )
 
     def _matrix(self, columns: Mapping[str, Column], positions: Array) -> Array:
         if not self.terms.covariates:
@@ -175,32 +137,6 @@ class Design:
         spread = np.sqrt(np.diag(self.covariance))
         root = np.linalg.cholesky(self.covariance / np.outer(spread, spread))
         return np.linalg.inv(root).T / spread[:, None]
-
-    def _refuse_collinear(self) -> None:
-        """Each stratum has its own baseline, so only variation inside strata counts."""
-        design, stratum, names = self.rows.design, self.rows.stratum, np.array(self.coefficients)
-        if not len(design):
-            return
-        constant = np.ptp(design, axis=1) <= 1e-14 * np.abs(self.mean)
-        if constant.any():
-            raise ValueError(
-                f"The covariate {some(map(repr, names[constant].tolist()))} is constant. "
-                "Remove it from the formula."
-            )
-        sizes = np.bincount(stratum)
-        shifts = np.array(
-            [np.bincount(stratum, x - m) / sizes for x, m in zip(design, self.mean, strict=True)]
-        )
-        within = self.covariance - (shifts * sizes) @ shifts.T / len(stratum)
-        spread = np.sqrt(np.diag(self.covariance))
-        values, vectors = np.linalg.eigh(within / np.outer(spread, spread))
-        involved = (np.abs(vectors[:, values < 1e-13]) > 1e-4).any(axis=1)
-        if involved.any():
-            raise ValueError(
-                f"The covariates {some(map(repr, names[involved].tolist()), 12)} are collinear"
-                f"{', with each other or with the strata' if len(sizes) > 1 else ''}. Remove one "
-                "of them. A spline such as cr(x, df=4) needs constraints='center'."
-            )
 
     def code(self, columns: Mapping[str, Column], count: int) -> Rows:
         """Code new rows. A row whose cluster is absent or missing belongs to a new one."""

@@ -14,14 +14,15 @@ from scipy import special
 
 from .arrays import Array
 from .data import read
+from .display import ShownAsTable
 from .outcomes import Outcome, snap
 from .risk_sets import RiskSets
 
 Z95 = float(special.ndtri(0.975))
 
 
-@dataclass(frozen=True)
-class StepEstimate:
+@dataclass(frozen=True, repr=False)
+class StepEstimate(ShownAsTable):
     """A step function for each curve. `table` has a row for each step; call it for any time."""
 
     name: str
@@ -47,12 +48,6 @@ class StepEstimate:
             values[place[key[0]], :, cause] = np.append(first, steps[column])[passed]
         coords = {"curve": list(self.curves), "time": times} | ({"cause": causes} if causes else {})
         return xr.DataArray(values if causes else values[..., 0], coords, name=column)
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.table._repr_html_()
 
 
 def life_table(outcome: Outcome, stratum: Array | int, curves: Sequence[str]) -> pd.DataFrame:

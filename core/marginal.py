@@ -133,11 +133,9 @@ def _deaths(
     The derivatives are right only if `own` is not empty; it then gets those in the deaths' own η.
     """
     surviving, by_death, dying, rate = table[0], table[1], table[2], table[3]
-    death_cell, first_dead, first_survivor = (
-        layout.death_cell,
-        layout.first_dead,
-        layout.first_survivor,
-    )
+    death_cell = layout.death_cell
+    first_dead = layout.first_dead
+    first_survivor = layout.first_survivor
     for k in range(len(death_cell)):
         dying[k] = weights[np.uint64(first_dead[k])]
         rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]

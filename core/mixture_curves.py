@@ -85,12 +85,10 @@ def _crossing(
     for draw in range(levels.shape[0]):
         for curve in range(levels.shape[1]):
             for k in range(levels.shape[2]):
-                low, high, s, level = (
-                    -700.0,
-                    700.0,
-                    location[draw, curve, 0],
-                    levels[draw, curve, k],
-                )
+                low = -700.0
+                high = 700.0
+                s = location[draw, curve, 0]
+                level = levels[draw, curve, k]
                 for _ in range(200):
                     value, density = _at(
                         weibull, log_weight[draw], location[draw, curve], spread[draw], s

@@ -48,6 +48,11 @@ class Outcome:
         return self.upper == self.time
 
     @property
+    def cause_count(self) -> int:
+        """Without competing risks there is one cause, which has no name."""
+        return len(self.causes) or 1
+
+    @property
     def has_intervals(self) -> bool:
         return bool(((self.status > 0) & ~self.exact).any())
 

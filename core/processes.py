@@ -5,9 +5,7 @@ paths are the same code for all of them. To add one, write a class like `GammaPr
 in `samplers.laws.hazard.PROCESSES`; one with no closed-form exponent is a `CustomProcess`.
 """
 
-import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -16,50 +14,13 @@ from scipy import special
 
 from .arrays import Array, Draws
 from .base import Base, Family
-from .default_bases import hazard_base
+from .base_choice import hazard_base
 from .jump_density import BETA, COMPOUND, GAMMA, JumpDensity
 from .outcomes import Outcome
+from .parameters import Piecewise, describe_parameter, parameter, positive
 
 DEFAULT_CONCENTRATION = 0.5
 """At 1/2, digamma(c + R) is log R to second order, as the partial likelihood has it."""
-LEARNED = "learned"
-"""Stands for a parameter that has a prior of its own, and whose values are in the draws."""
-
-
-@dataclass(frozen=True)
-class Piecewise:
-    """A concentration that is `values[0]` up to and at `breaks[0]`, then `values[1]`, and so on."""
-
-    breaks: Sequence[float]
-    values: Sequence[float]
-
-    def __post_init__(self) -> None:
-        breaks = [positive("Each break", time) for time in self.breaks]
-        values = [positive("Each concentration", value) for value in self.values]
-        if len(values) != len(breaks) + 1 or (np.diff(breaks) <= 0).any():
-            raise ValueError(
-                "Piecewise needs increasing breaks, and one more value than breaks; "
-                f"got breaks {breaks} and values {values}."
-            )
-        object.__setattr__(self, "breaks", breaks)
-        object.__setattr__(self, "values", values)
-
-
-def positive(name: str, value: Any) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not 0 < float(value) < np.inf
-    ):
-        raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
-    return float(value)
-
-
-def parameter(value: Any, name: str, draws: Draws) -> Array:
-    """A number, a `Piecewise` or a learned parameter, as (draws or 1, pieces or 1)."""
-    if isinstance(value, Piecewise):
-        return np.array([value.values])
-    return np.reshape(draws[name] if value == LEARNED else value, (-1, 1)).astype(float)
 
 
 class LevyProcess(ABC):
@@ -86,9 +47,13 @@ class LevyProcess(ABC):
         """The process with its defaults set to the scale of the data."""
         return replace(self, base=hazard_base(self.base, outcome))  # type: ignore[type-var]
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The values of those parameters that can be learned."""
+        return {name: getattr(self, name) for name in self.learnable}
+
     def describe(self) -> dict[str, str]:
-        values = {name: getattr(self, name) for name in self.learnable}
-        parts = {name: f"{v:.4g}" if isinstance(v, float) else str(v) for name, v in values.items()}
+        parts = {name: describe_parameter(value) for name, value in self.parameters.items()}
         return {"process": self.name, **parts, "base": str(self.base)}
 
     def to_record(self) -> dict[str, Any]:

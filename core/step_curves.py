@@ -145,11 +145,9 @@ def _walk(
                 first += 1
             while first < last and jumps.time[last - 1] > times[-1]:
                 last -= 1
-            time, size, label = (
-                jumps.time[first:last],
-                jumps.size[first:last],
-                jumps.label[first:last],
-            )
+            time = jumps.time[first:last]
+            size = jumps.size[first:last]
+            label = jumps.label[first:last]
             fall = falls[: len(time)]
             for i in range(len(time)):
                 fall[i] = size[i] * weights[draw, curve, label[i]]

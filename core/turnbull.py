@@ -66,10 +66,8 @@ class _Problem:
             target = isotonic_regression(
                 cumulative[1:-1] + gradient / curvature, weights=curvature
             ).x
-            target, current = (
-                np.concatenate([[0.0], target.clip(0, 1), [1.0]]),
-                self.value(cumulative),
-            )
+            target = np.concatenate([[0.0], target.clip(0, 1), [1.0]])
+            current = self.value(cumulative)
             for _ in range(20):
                 if self.value(target) >= current - 1e-15:
                     cumulative = target

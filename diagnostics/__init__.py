@@ -3,7 +3,9 @@
 from ..core.cox import cox
 from ..core.estimators import aalen_johansen, kaplan_meier, nelson_aalen
 from ..core.turnbull import turnbull
-from .bvm import bernstein_von_mises, normal_limit
+from .bvm import bernstein_von_mises
+from .concentration_path import plot_concentration_path
+from .exponential_limit import exponential_total_variation, plot_exponential_limit
 from .hazard_trend import proportional_hazards
 from .imputations import (
     dirichlet_mixture,
@@ -11,13 +13,8 @@ from .imputations import (
     minimal_order,
     small_concentration_limit,
 )
-from .limit_plots import (
-    exponential_total_variation,
-    plot_concentration_path,
-    plot_curve_limit,
-    plot_exponential_limit,
-    plot_normal_limit,
-)
+from .limit_plots import plot_curve_limit, plot_normal_limit
+from .parametric import normal_limit
 from .predictive_check import plot_predictive_survival
 from .prior_checks import prior_sensitivity, process_conditions
 from .scenario import Scenario

@@ -1,35 +1,37 @@
 """Bernstein–von Mises diagnostics: does the posterior agree with the classical answer?"""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from scipy import linalg
 
-from ..core.arrays import Array
-from ..core.cox import TIES, CoxFit, fit_cox
+from ..core.columns import read_numbers
+from ..core.cox import CoxFit, fit_cox
+from ..core.cox_likelihood import TIES
 from ..core.data import SurvivalData
 from ..core.design import Rows
 from ..core.notices import some
 from ..core.processes import CompoundPoisson
 from ..core.risk_sets import RiskSets
-from ..posterior.convergence import convergence_problems, sampler_stat
-from ..posterior.fit import Fit, flat, open_fit
-from ..posterior.functionals import read_numbers
+from ..posterior.fit import Fit, open_fit
 from ..posterior.newdata import Selection
 from ..posterior.sampling import problems_of
 from ..samplers.laws.exponential import ExponentialLaw
 from ..samplers.laws.hazard import HazardLaw
 from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference
-from .distances import compare_with_normal
+from .parametric import (
+    LARGEST_RHAT,
+    LEAST_EVENTS,
+    PRIOR_ADVICE,
+    compared,
+    exponential_report,
+    unconverged,
+)
 from .report import Report
 
-LEAST_EVENTS, EVENTS_PER_COEFFICIENT, LEAST_DRAWS = 20, 5, 400
-_LARGEST_RHAT = 1.03
+EVENTS_PER_COEFFICIENT = 5
 _MOST_CURVES = 50
-_PRIOR_ADVICE = "The prior may be too tight, or the sample too small: widen the prior and compare."
 
 
 def bernstein_von_mises(
@@ -70,21 +72,18 @@ def bernstein_von_mises(
     if reason := _no_reference(fit, bool(data.design.coefficients)):
         return Report(obstacles=[reason])
     exact = fit.group.attrs.get("route") == "exact"
-    obstacles = _unconverged(
-        [] if exact else problems_of(fit, largest_rhat=_LARGEST_RHAT), fit.count
-    )
+    obstacles = unconverged([] if exact else problems_of(fit, largest_rhat=LARGEST_RHAT), fit.count)
     if isinstance(law, ExponentialLaw):
-        return _exponential(fit, law, obstacles)
-    causes, size = data.outcome.causes, len(data.design.coefficients)
+        return exponential_report(fit, law, obstacles)
+    size = len(data.design.coefficients)
     sets = [
         RiskSets(data.outcome, data.rows.stratum, len(data.strata), k + 1)
-        for k in range(len(causes) or 1)
+        for k in range(data.outcome.cause_count)
     ]
     if ties == "auto":
         ties = "grouped" if any((own.deaths > 1).any() for own in sets) else "breslow"
-    if (events := min(own.deaths.sum() for own in sets)) < max(
-        LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size
-    ):
+    events = min(own.deaths.sum() for own in sets)
+    if events < max(LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size):
         obstacles.append(f"There are too few events ({events}) for a large-sample limit to apply.")
     if not events:
         return Report(obstacles=obstacles)
@@ -111,16 +110,7 @@ def _coefficients(fit: Fit, classical: list[CoxFit]) -> dict[str, Any]:
     names = fit.law.coords["coef"]
     values = fit.draws["beta"].reshape(fit.group.sizes["chain"], -1, len(names))
     covariance = linalg.block_diag(*(cox.covariance for cox in classical))
-    return _compared(values, np.concatenate([cox.coef for cox in classical]), covariance, names)
-
-
-def _compared(
-    values: Array, estimate: Array, covariance: Array, names: list[str]
-) -> dict[str, Any]:
-    """The parts of a report that are about finite parameters."""
-    table, joint = compare_with_normal(values, estimate, covariance, names)
-    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
-    return {"coefficients": table, "joint": joint, "draws": draws}
+    return compared(values, np.concatenate([cox.coef for cox in classical]), covariance, names)
 
 
 class _Curves:
@@ -186,12 +176,6 @@ def _no_reference(fit: Fit, has_covariates: bool) -> str:
     return ""
 
 
-def _unconverged(problems: list[str], count: int) -> list[str]:
-    if count < LEAST_DRAWS:
-        problems = [*problems, f"there are {count} draws, and it takes {LEAST_DRAWS}"]
-    return [f"The chains have not converged ({'; '.join(problems)}). Draw more."] * bool(problems)
-
-
 def _mean_row(fit: Fit, member: int, name: str) -> Selection:
     data = fit.law.data
     row = data.rows[[member]]
@@ -220,71 +204,7 @@ def _advice(fit: Fit, ties: str) -> dict[str, str]:
             "A prior with a density smooths the curve, so it need not follow the steps. For "
             "intervals that match the classical ones, use dirichlet_process or beta_process."
         )
-    if ties != "grouped" and len(
-        np.unique(times := fit.law.data.outcome.time[fit.law.data.outcome.exact])
-    ) < len(times):
+    outcome = fit.law.data.outcome
+    if ties != "grouped" and len(np.unique(outcome.time[outcome.exact])) < outcome.exact.sum():
         curve += ' With tied events the reference itself may be at fault: try ties="grouped".'
-    return {"coefficients": f"{_PRIOR_ADVICE} Try coef_sd, concentration and base.", "curve": curve}
-
-
-def _exponential(fit: Fit, law: ExponentialLaw, obstacles: list[str]) -> Report:
-    """The parametric theorem: the MLE of a rate is events / exposure."""
-    if not law.events.min():
-        return Report(
-            obstacles=["Without events the MLE of the rate is 0, and the theorem does not apply."]
-        )
-    if law.events.min() < LEAST_EVENTS:
-        obstacles.append(
-            f"There are too few events ({law.events.min():.0f}) for a large-sample limit to apply."
-        )
-    rates, names = law.events / law.exposure, [f"rate[{name}]" for name in law.data.strata]
-    values = fit.draws["rate"].reshape(fit.group.sizes["chain"], -1, len(rates))
-    return _parametric(values, rates, np.diag(rates**2 / law.events), names, obstacles)
-
-
-def _parametric(
-    values: Array, estimate: Array, covariance: Array, names: list[str], obstacles: list[str]
-) -> Report:
-    compared, advice = (
-        _compared(values, estimate, covariance, names),
-        {"coefficients": _PRIOR_ADVICE},
-    )
-    return Report(**compared, obstacles=obstacles, reference="the MLE", advice=advice)
-
-
-def normal_limit(
-    fit: xr.DataTree, var_names: str | Sequence[str], mle: Any, information: Any
-) -> Report:
-    """The same check for any PyMC posterior, against the normal limit at `mle`.
-
-    `information` is that of the whole sample. Both follow the order of `var_names`, with each
-    variable flattened.
-    """
-    columns, names = [], []
-    for name in [var_names] if isinstance(var_names, str) else var_names:
-        variable = fit["posterior"][name].transpose("chain", "draw", ...)
-        columns.append(flat(variable).reshape(*variable.shape[:2], -1))
-        labels = [variable[dim].values for dim in variable.dims[2:]]
-        keys = pd.MultiIndex.from_product(labels) if labels else [()]
-        names += [f"{name}[{', '.join(map(str, key))}]" if key else name for key in keys]
-    values, mle = np.concatenate(columns, axis=-1), np.ravel(mle).astype(float)
-    information = np.atleast_2d(information).astype(float)
-    if mle.shape != (len(names),) or information.shape != (len(names), len(names)):
-        raise ValueError(
-            f"For {some(names)}, mle needs {len(names)} values, and information as many rows."
-        )
-    if not (
-        np.isfinite(mle).all()
-        and np.isfinite(information).all()
-        and np.linalg.eigvalsh(information).min() > 0
-    ):
-        return Report(
-            obstacles=[
-                "There is no finite MLE with positive definite information, and so no limit."
-            ]
-        )
-    divergences = int(sampler_stat(fit, "diverging").sum())
-    problems = convergence_problems({some(names): values}, divergences, _LARGEST_RHAT)
-    return _parametric(
-        values, mle, np.linalg.inv(information), names, _unconverged(problems, values[..., 0].size)
-    )
+    return {"coefficients": f"{PRIOR_ADVICE} Try coef_sd, concentration and base.", "curve": curve}

@@ -9,7 +9,8 @@ import xarray as xr
 from scipy import stats
 
 from ..core.arrays import Array
-from ..core.cox import CoxLikelihood
+from ..core.cox_likelihood import CoxLikelihood
+from ..core.display import ShownAsTable
 from ..core.estimators import Z95, kaplan_meier_of
 from ..posterior.bands import band
 from ..posterior.canvas import COLORS, REFERENCE, literal, wrapped
@@ -18,19 +19,13 @@ from ..samplers.laws.hazard import HazardLaw
 
 
 @dataclass(frozen=True, repr=False)
-class ProportionalHazardsCheck:
+class ProportionalHazardsCheck(ShownAsTable):
     """`table` has each coefficient's change over follow-up, its 95% interval, and a score test."""
 
     table: pd.DataFrame
     residuals: dict[str, pd.DataFrame]
     beta: xr.DataArray
     time_name: str
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.table._repr_html_()
 
     def plot(self) -> Any:
         """Each coefficient by period, from scaled Schoenfeld residuals, against its posterior."""

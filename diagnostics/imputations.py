@@ -12,12 +12,13 @@ import pandas as pd
 from scipy import special
 
 from ..core.arrays import Array
-from ..core.base import fixed_base, log_mass
+from ..core.base import log_mass
+from ..core.base_choice import fixed_base
+from ..core.columns import read_numbers
 from ..core.data import read
 from ..core.interval_cells import IntervalCells
 from ..core.outcomes import snap
-from ..core.processes import positive
-from ..posterior.functionals import read_numbers
+from ..core.parameters import positive
 
 MOST_TERMS = 300_000
 """The most vectors of counts by cell that a mixture may have."""
@@ -60,10 +61,8 @@ class Imputations:
             raise ValueError("This analysis takes one sample. Pass each group's rows in turn.")
         self.data, whole = found, IntervalCells(found.outcome)
         kept = np.union1d(np.arange(1, whole.size, 2), whole.low[whole.low == whole.high])
-        self.low, self.high = (
-            np.searchsorted(kept, whole.low),
-            np.searchsorted(kept, whole.high, "right") - 1,
-        )
+        self.low = np.searchsorted(kept, whole.low)
+        self.high = np.searchsorted(kept, whole.high, "right") - 1
         self.count, self.order = whole.count, len(whole.minimal_cells())
         self.left, self.right = whole.bounds(kept)
         self.alpha: list[Any] = [Fraction(int(cell % 2), len(whole.ends)) for cell in kept]

@@ -1,17 +1,15 @@
-"""Plots of posteriors against their limits."""
+"""Plots of a Bernstein–von Mises report."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy import integrate, stats
+from scipy import stats
 
 from ..core.estimators import Z95
-from ..core.turnbull import turnbull_of
 from ..posterior.canvas import COLORS, REFERENCE, literal, panels
 from .bvm import bernstein_von_mises
-from .imputations import Imputations
 from .report import Report
 
 _MOST_COEFFICIENTS = 12
@@ -108,75 +106,4 @@ def plot_curve_limit(report: Any, curve: str | None = None, paths: int = 12) -> 
     axes[1, 1].set_ylim(low, high + 0.25 * (high - low))
     for plot, columns in zip(axes[:, 1], (1, 2), strict=True):
         plot.legend(frameon=False, fontsize="x-small", loc="upper left", ncols=columns)
-    return collection
-
-
-def exponential_total_variation(
-    events: int, exposure: float, shape: float = 1.0, rate: float = 1.0
-) -> float:
-    """The exact distance of an exponential rate's gamma posterior from its normal limit."""
-    posterior = stats.gamma(shape + events, scale=1 / (rate + exposure))
-    limit = stats.norm(events / exposure, np.sqrt(events) / exposure)
-    grid = limit.mean() + limit.std() * np.linspace(-7, 7, 20_001)
-    return float(1 - integrate.trapezoid(np.minimum(posterior.pdf(grid), limit.pdf(grid)), grid))
-
-
-def plot_exponential_limit(
-    rates: Sequence[float] = (1.0, 3.0),
-    sizes: Sequence[int] = (3, 10, 50, 100),
-    random_seed: Any = None,
-) -> Any:
-    """The poster's Figure 1: √n (λ − MLE) under a Gamma(1, 1) prior, and its normal limit."""
-    rng = np.random.default_rng(random_seed)
-    collection, axes = panels(len(rates), len(sizes), (0.4 + 2.4 * len(sizes), 2.3 * len(rates)))
-    for row, rate in zip(axes, rates, strict=True):
-        totals = rng.exponential(1 / rate, max(sizes)).cumsum()
-        for plot, size in zip(row, sizes, strict=True):
-            mle, root = size / totals[size - 1], np.sqrt(size)
-            grid = np.linspace(-4 * mle, 4 * mle, 300)
-            posterior = (
-                stats.gamma.pdf(mle + grid / root, 1 + size, scale=1 / (1 + totals[size - 1]))
-                / root
-            )
-            plot.plot(grid, posterior, color="black", label="Posterior")
-            plot.plot(grid, stats.norm.pdf(grid, 0, mle), "--", color=REFERENCE, label="Limit")
-            distance = exponential_total_variation(size, totals[size - 1])
-            plot.set_title(f"λ = {rate:g}, n = {size}: TV {distance:.2f}", fontsize="medium")
-            plot.set(xlabel="√n (λ − MLE)", ylim=(0, None))
-        row[0].set_ylabel("Density")
-    axes[0, 0].legend(frameon=False, fontsize="x-small", loc="upper right")
-    return collection
-
-
-def plot_concentration_path(
-    formula: str,
-    data: Any,
-    *,
-    concentrations: Sequence[float] = (10, 1, 0.1, 0.01),
-    base: Any = None,
-) -> Any:
-    """The Dirichlet process's Bayes estimate as the concentration falls, beside Turnbull's.
-
-    The sample must be small enough for `dirichlet_mixture`. Points are at the intervals' ends.
-    """
-    from matplotlib import colormaps
-
-    found = Imputations(formula, data, base)
-    terms, ends = found.all(), found.data.observed_times
-    collection, ((plot,),) = panels(1, 1, (6.5, 4.0))
-    shades = colormaps["Blues"](np.linspace(0.35, 0.9, len(concentrations)))
-    for value, shade in zip(concentrations, shades, strict=True):
-        plot.plot(
-            ends,
-            found.mixture(*terms, value).survival(ends),
-            "o-",
-            ms=4,
-            color=shade,
-            label=f"c = {value:g}",
-        )
-    plot.plot(ends, found.limit().survival(ends).astype(float), "x:", color="black", label="c → 0")
-    estimate = turnbull_of(found.data.outcome)
-    plot.plot(ends, estimate(ends)[0], "s--", ms=4, color=REFERENCE, label="Turnbull")
-    plot.set(xlabel="time", ylabel="Estimate of S(t)", ylim=(0, 1.03))
-    plot.legend(frameon=False, fontsize="small")
     return collection

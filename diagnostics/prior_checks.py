@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.display import ShownAsTable
 from ..core.process_conditions import Conditions, check_conditions
 from ..posterior.bands import band, posterior_median
 from ..posterior.canvas import COLORS, literal, panels
-from ..posterior.fit import open_fit
+from ..posterior.fit import law_and_notes
 from ..posterior.sampling import sample
 from ..samplers.laws.hazard import HazardLaw
 
 
 @dataclass(frozen=True, repr=False)
-class Sensitivity:
+class Sensitivity(ShownAsTable):
     """`draws` has the estimand with a first dimension for the prior's parameter."""
 
     draws: xr.DataArray
@@ -28,12 +29,6 @@ class Sensitivity:
         """The posterior median and the 95% interval."""
         columns = band(self.draws).to_dataset("bound").assign(estimate=posterior_median(self.draws))
         return columns.reset_coords(drop=True).to_dataframe()[["estimate", "lower", "upper"]]
-
-    def __repr__(self) -> str:
-        return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.table._repr_html_()
 
     def plot(self) -> Any:
         collection, ((plot,),) = panels(1, 1, (6.0, 3.6))
@@ -86,8 +81,7 @@ def process_conditions(model: Any) -> Conditions:
     Where (b) fails because g(0) = 0, as for any compound Poisson prior, the result has the bias
     on these data in standard errors.
     """
-    plan = getattr(model, "bnpsurv_plan", None)
-    law = plan.law if plan else open_fit(model).law
+    law, _ = law_and_notes(model)
     if not isinstance(law, HazardLaw):
         raise ValueError(
             "The conditions are about Lévy priors, such as beta_process or compound_poisson."

@@ -9,7 +9,8 @@ import pandas as pd
 from scipy import optimize, special
 
 from ..core.arrays import Array
-from ..core.base import Base, Family, Minimum, StepHazard, choose_base
+from ..core.base import Base, Family, Minimum, StepHazard
+from ..core.base_choice import choose_base
 
 
 def _two_waves() -> StepHazard:

@@ -116,10 +116,8 @@ def simulation_study(
         empty unless the replicate failed. By `quantity` too: `estimate`, the 95% limits `lower`
         and `upper`, and `covered`.
     """
-    run, root = (
-        _Replicate(factory, scenario, normality, sample_options),
-        np.random.SeedSequence(random_seed),
-    )
+    run = _Replicate(factory, scenario, normality, sample_options)
+    root = np.random.SeedSequence(random_seed)
     jobs = [
         partial(run, size, np.random.SeedSequence(root.entropy, spawn_key=(size, replicate)))
         for size in sizes

@@ -6,13 +6,12 @@ import numpy as np
 import xarray as xr
 
 from ..core.arrays import Array
-from ..core.base import fixed_base
+from ..core.base_choice import fixed_base, hazard_base
+from ..core.columns import read_numbers
 from ..core.data import read
-from ..core.default_bases import hazard_base
 from ..core.outcomes import snap
-from ..core.processes import positive
+from ..core.parameters import positive
 from ..core.risk_sets import RiskSets
-from ..posterior.functionals import read_numbers
 
 
 def susarla_van_ryzin(
@@ -30,14 +29,10 @@ def susarla_van_ryzin(
     `bs.models.dirichlet_process`, and the data may have delayed entry.
     """
     found = read(formula, data, model="susarla_van_ryzin", supports={"entry"}, missing=missing)
-    asked, base = (
-        read_numbers("times", times),
-        hazard_base(base and fixed_base(base), found.outcome),
-    )
-    times, log_c = (
-        snap(asked, found.observed_times),
-        np.log(positive("concentration", concentration)),
-    )
+    asked = read_numbers("times", times)
+    base = hazard_base(base and fixed_base(base), found.outcome)
+    times = snap(asked, found.observed_times)
+    log_c = np.log(positive("concentration", concentration))
     sets = RiskSets(found.outcome, found.rows.stratum, len(found.strata), breaks=times)
     deaths = np.bincount(sets.layout.death_cell, sets.deaths, len(sets.end))
 

@@ -1,7 +1,7 @@
 """One factory for each prior. Each takes a formula and a frame, and returns a `pm.Model`."""
 
 from .densities import exponential_gamma, polya_tree
-from .dirichlet import dirichlet_process, observable_dirichlet, stick_breaking
+from .dirichlet import dirichlet_process, observable_dirichlet
 from .hazard import (
     beta_process,
     compound_poisson,
@@ -9,6 +9,7 @@ from .hazard import (
     neutral_to_the_right,
     proportional_hazards,
 )
+from .sticks import stick_breaking
 
 __all__ = [
     "beta_process",

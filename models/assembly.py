@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 
 from ..core.arrays import Array, Draws
 from ..core.base import Base
-from ..core.processes import LEARNED, positive
+from ..core.parameters import LEARNED, positive
 from ..samplers import record
 from ..samplers.callback import LogDensity, call, call_handle, handle_of
 from ..samplers.laws.law import GibbsLaw

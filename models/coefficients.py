@@ -14,7 +14,7 @@ from ..core.arrays import Array
 from ..core.columns import Frame
 from ..core.data import SurvivalData
 from ..core.notices import some
-from ..core.processes import positive
+from ..core.parameters import positive
 from ..samplers.plan import CoefficientPrior
 
 DEFAULT_SD = 2.5
@@ -27,7 +27,7 @@ def coefficient_prior(data: SurvivalData, coef_sd: Any) -> tuple[CoefficientPrio
     The default is N(0, 2.5² Cov(X)⁻¹). Unlike independent priors it is unchanged by shifting a
     covariate that is in an interaction, or by choosing another reference level.
     """
-    design, causes = data.design, max(len(data.outcome.causes), 1)
+    design, causes = data.design, data.outcome.cause_count
     spread = np.sqrt(np.diag(design.covariance))
     if coef_sd is None:
         basis, sd = design.whitening, np.full(len(spread), DEFAULT_SD)

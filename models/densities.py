@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.base import choose_base
+from ..core.base_choice import choose_base, fitted_weibull
 from ..core.data import read
-from ..core.default_bases import fitted_weibull
 from ..core.outcomes import snap
-from ..core.processes import positive
-from ..core.tree import Partition
+from ..core.parameters import positive
+from ..core.partition import Partition
 from ..samplers.laws.exponential import ExponentialLaw
 from ..samplers.laws.tree import TreeLaw
 from . import cautions

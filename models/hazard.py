@@ -11,13 +11,13 @@ from ..core.columns import Frame
 from ..core.curves import Reach
 from ..core.custom_process import CustomProcess
 from ..core.data import SurvivalData, read
+from ..core.parameters import Piecewise
 from ..core.processes import (
     DEFAULT_CONCENTRATION,
     BetaProcess,
     CompoundPoisson,
     GammaProcess,
     LevyProcess,
-    Piecewise,
 )
 from ..samplers.laws.hazard import HazardLaw
 from ..samplers.plan import Plan, UserPrior
@@ -198,8 +198,7 @@ def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = Fal
             f"process must be one of bs.processes, such as BetaProcess(); got {process!r}."
         )
     learned = Learned()
-    for name in getattr(process, "learnable", ()):
-        value = getattr(process, name)
+    for name, value in getattr(process, "parameters", {}).items():
         if not isinstance(value, Piecewise) and (value is not None or name != "rate"):
             process = replace(cast(Any, process), **{name: learned.number_or_prior(name, value)})
     process = process.for_data(data.outcome)

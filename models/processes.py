@@ -1,7 +1,8 @@
 """The Lévy processes that `neutral_to_the_right` and `proportional_hazards` take."""
 
 from ..core.custom_process import CustomProcess
-from ..core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess, Piecewise
+from ..core.parameters import Piecewise
+from ..core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
 
 __all__ = [
     "BetaProcess",

@@ -91,14 +91,18 @@ def _require_whole(group: xr.Dataset, law: Law) -> None:
             )
 
 
+def law_and_notes(model_or_fit: Any) -> tuple[Law, dict[str, str]]:
+    """The law, and the descriptions of its parameters' priors."""
+    plan = getattr(model_or_fit, "bnpsurv_plan", None)
+    if plan is None:
+        fit = open_fit(model_or_fit)
+        return fit.law, fit.notes
+    return plan.law, record.read_record(model_or_fit.coords[f"{record.RECORD}_json"][0])["notes"]
+
+
 def describe_prior(fit: Any) -> pd.Series:
     """The prior that a fit or a model was built with, defaults filled in."""
-    plan = getattr(fit, "bnpsurv_plan", None)
-    if plan is not None:
-        law, notes = plan.law, record.read_record(fit.coords[f"{record.RECORD}_json"][0])["notes"]
-    else:
-        opened = open_fit(fit)
-        law, notes = opened.law, opened.notes
+    law, notes = law_and_notes(fit)
     return _Description({"formula": law.data.formula} | law.describe() | notes, name="prior")
 
 

@@ -10,7 +10,7 @@ from ..core.curves import Reach
 from ..core.step_curves import StepCurves
 from ..samplers.laws.hazard import HazardLaw
 from ..samplers.levy_paths import LISTS_EVERY_JUMP_FROM
-from .functionals import Query
+from .query import Query
 
 _MOST_LISTED = 20_000_000
 

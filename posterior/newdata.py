@@ -10,7 +10,8 @@ import xarray as xr
 
 from ..core.arrays import Array
 from ..core.columns import Column, Frame, as_numbers, label
-from ..core.design import REGRESSION_MODELS, Rows
+from ..core.design import Rows
+from ..core.design_checks import REGRESSION_MODELS
 from ..core.outcomes import snap
 from ..samplers.laws.hazard import HazardLaw
 from .fit import Fit, flat

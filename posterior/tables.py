@@ -9,9 +9,10 @@ import xarray as xr
 
 from ..core.arrays import Array, batches
 from .bands import band, posterior_median
+from .classical import group_of
 from .fit import Fit
-from .functionals import Query, quantiles_of, rmst, survival
-from .plots import group_of
+from .functionals import quantiles_of, rmst, survival
+from .query import Query
 
 NOT_REACHED = "not reached"
 _CHUNK_VALUES = 20_000_000

@@ -185,10 +185,8 @@ def _move_component(
             step *= 0.5
             if seen and uniform(stream) < 0.5:
                 # Stretch about the events, which keeps their share where most rows are censored.
-                components[k, 0], jacobian = (
-                    edge / seen + (location - edge / seen) * math.exp(step),
-                    step,
-                )
+                components[k, 0] = edge / seen + (location - edge / seen) * math.exp(step)
+                jacobian = step
         components[k, index] = old + step
         proposed = _log_posterior(data, prior, members, components, k)
         if proposed - current + jacobian > -exponential(stream):

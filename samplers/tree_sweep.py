@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.base import Base, log_mass
 from ..core.compiled import inlined, kernel, leaf
 from ..core.outcomes import Outcome
-from ..core.tree import Nodes, Partition
+from ..core.partition import Nodes, Partition
 from .splits import draw_logits
 from .streams import exponential, normal, softplus, uniform
 

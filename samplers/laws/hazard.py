@@ -14,8 +14,8 @@ from ...core.custom_process import TabulatedProcess
 from ...core.data import SurvivalData
 from ...core.design import Rows
 from ...core.marginal import Cells, MarginalLikelihood
+from ...core.parameters import learned_among
 from ...core.processes import (
-    LEARNED,
     BetaProcess,
     BetaStacyProcess,
     CompoundPoisson,
@@ -55,7 +55,7 @@ class HazardLaw(Law):
     ) -> None:
         self.data, self.process, self.external = data, process, external
         self.reference, self.reference_offset = np.array(reference, float), reference_offset
-        self.causes = max(len(data.outcome.causes), 1)
+        self.causes = data.outcome.cause_count
 
     def to_record(self) -> dict[str, Any]:
         return {
@@ -84,8 +84,7 @@ class HazardLaw(Law):
 
     @cached_property
     def learned(self) -> list[str]:
-        own = [name for name in self.process.learnable if getattr(self.process, name) == LEARNED]
-        return [*own, *self.process.base.learned]
+        return learned_among(self.process.parameters, self.process.base)
 
     @property
     def variables(self) -> list[str]:

@@ -10,7 +10,7 @@ from ...core.curves import Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
 from ...core.mixture_curves import MixtureCurves
-from ...core.processes import LEARNED
+from ...core.parameters import LEARNED
 from ...core.special import linear_predictor
 from ..mixture_sweep import (
     SPREAD_SHAPE,
@@ -82,11 +82,9 @@ class MixtureLaw(StickLaw):
 
     def _prior(self, state: Draws) -> ComponentPrior:
         base = self.base.at(state)
-        weibull, scale, shape = (
-            base.name != "lognormal",
-            np.ravel(base.scale)[0],
-            np.ravel(base.shape)[0],
-        )
+        weibull = base.name != "lognormal"
+        scale = np.ravel(base.scale)[0]
+        shape = np.ravel(base.shape)[0]
         width = float(1 / shape if weibull else shape)
         return ComponentPrior(
             weibull, float(np.log(scale)), width, 0.25 * self.spread**2, self.spread

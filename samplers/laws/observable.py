@@ -17,7 +17,8 @@ from ...core.curves import Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
 from ...core.outcomes import Outcome
-from ...core.processes import LEARNED, BetaStacyProcess, parameter
+from ...core.parameters import describe_parameter, learned_among, parameter
+from ...core.processes import BetaStacyProcess
 from ...core.risk_sets import RiskSets
 from ...core.step_curves import Jumps, StepCurves
 from ..paths import draw_path, expected_jumps
@@ -35,7 +36,7 @@ class ObservableLaw(Law):
         self.data, self.concentration, self.base = data, concentration, base
         self.process = BetaStacyProcess(concentration, base)
         outcome = data.outcome
-        self.causes = max(len(outcome.causes), 1)
+        self.causes = outcome.cause_count
         everyone = Outcome(outcome.entry, outcome.time, outcome.time, np.ones(len(outcome), int))
         self._sets = sets = RiskSets(everyone, data.rows.stratum, len(data.strata))
         marks = (outcome.status[sets.order] - 1) % (self.causes + 1)
@@ -52,12 +53,12 @@ class ObservableLaw(Law):
         return cls(data, record["concentration"], base)
 
     def describe(self) -> dict[str, str]:
-        parts = {"prior": self.name, "concentration": str(self.concentration)}
+        parts = {"prior": self.name, "concentration": describe_parameter(self.concentration)}
         return parts | {"base": str(self.base.first), "censoring base": str(self.base.second)}
 
     @cached_property
     def learned(self) -> list[str]:
-        return [*["concentration"] * (self.concentration == LEARNED), *self.base.learned]
+        return learned_among({"concentration": self.concentration}, self.base)
 
     @property
     def variables(self) -> list[str]:
@@ -123,11 +124,9 @@ def _share(jumps: Jumps, keys: Array, lifetime: Array, observed: Array, counts: 
     marks = counts.shape[1]
     room = len(jumps.time) * marks
     time, size, label = np.empty(room), np.empty(room), np.empty(room, np.int16)
-    offsets, later, stream = (
-        np.zeros(len(keys) + 1, np.int64),
-        np.zeros(marks + 1),
-        np.empty(1, np.uint64),
-    )
+    offsets = np.zeros(len(keys) + 1, np.int64)
+    later = np.zeros(marks + 1)
+    stream = np.empty(1, np.uint64)
     at = 0
     for draw in range(len(keys)):
         seen, others = 0, 0

@@ -12,7 +12,7 @@ from ...core.data import SurvivalData
 from ...core.design import Rows
 from ...core.interval_cells import IntervalCells
 from ...core.notices import SamplingWarning, warn
-from ...core.processes import LEARNED, parameter
+from ...core.parameters import LEARNED, describe_parameter, learned_among, parameter
 from ...core.step_curves import LARGEST_JUMP, Jumps, StepCurves
 from ..atom_sweep import AtomData, sweep_atoms
 from ..splits import draw_logits, logit_log_density, move_parameters
@@ -30,12 +30,10 @@ class StickLaw(GibbsLaw):
     step_name = "stick_breaking"
 
     def __init__(self, data: SurvivalData, concentration: Any, base: Base, truncation: int) -> None:
-        self.data, self.concentration, self.base, self.truncation = (
-            data,
-            concentration,
-            base,
-            truncation,
-        )
+        self.data = data
+        self.concentration = concentration
+        self.base = base
+        self.truncation = truncation
 
     def to_record(self) -> dict[str, Any]:
         record = {"concentration": self.concentration, "truncation": self.truncation}
@@ -47,15 +45,13 @@ class StickLaw(GibbsLaw):
         return cls(data, **arguments)
 
     def describe(self) -> dict[str, str]:
-        concentration = (
-            self.concentration if self.concentration == LEARNED else f"{self.concentration:.4g}"
-        )
+        concentration = describe_parameter(self.concentration)
         parts = {"prior": self.name, "concentration": concentration, "base": str(self.base)}
         return parts | {"truncation": str(self.truncation)}
 
     @cached_property
     def learned(self) -> list[str]:
-        return [*["concentration"] * (self.concentration == LEARNED), *self.base.learned]
+        return learned_among({"concentration": self.concentration}, self.base)
 
     @property
     def by_stick(self) -> dict[str, Any]:
@@ -163,10 +159,8 @@ class AtomLaw(StickLaw):
             for cells, part, clock, atoms, own in starts
         ]
         if self.concentration == LEARNED:
-            count, rows = (
-                sum(len(size) for _, size in clusters),
-                np.bincount(self.data.rows.stratum),
-            )
+            count = sum(len(size) for _, size in clusters)
+            rows = np.bincount(self.data.rows.stratum)
 
             def partitions(points: Draws) -> Array:
                 return log_partition_odds(points["concentration"], count, rows)

@@ -11,8 +11,9 @@ from ...core.curves import Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
 from ...core.outcomes import Outcome
-from ...core.processes import LEARNED, parameter
-from ...core.tree import Partition, TreeCurves
+from ...core.parameters import LEARNED, describe_parameter, learned_among, parameter
+from ...core.partition import Partition
+from ...core.tree_curves import TreeCurves
 from ..splits import draw_logits, log_evidence, log_shares, logit_log_density, move_parameters
 from ..streams import take_uniforms
 from ..tree_sweep import TreeData, counts_by_branch, sweep_tree
@@ -51,11 +52,11 @@ class TreeLaw(GibbsLaw):
     def describe(self) -> dict[str, str]:
         kind = f"dyadic, depth {self.partition.depth}" if self.partition.depth else "comb"
         parts = {"prior": self.name, "partition": f"{kind}, {self.partition.leaves} leaves"}
-        return parts | {"precision": str(self.precision), "base": str(self.base)}
+        return parts | {"precision": describe_parameter(self.precision), "base": str(self.base)}
 
     @cached_property
     def learned(self) -> list[str]:
-        return [*["precision"] * (self.precision == LEARNED), *self.base.learned]
+        return learned_among({"precision": self.precision}, self.base)
 
     @property
     def latents(self) -> dict[str, dict[str, Any]]:
@@ -83,10 +84,8 @@ class TreeLaw(GibbsLaw):
     def log_likelihood(self, draws: Draws) -> Array:
         total = np.zeros(len(draws["split_logit"]))
         for stratum, outcome in enumerate(self._outcomes):
-            tree, rest = (
-                self._tree(draws, draws["split_logit"][:, stratum]),
-                outcome[~outcome.exact],
-            )
+            tree = self._tree(draws, draws["split_logit"][:, stratum])
+            rest = outcome[~outcome.exact]
             # The base's density at 0 may be infinite. It is a constant, as it cannot be learned.
             total += tree.log_density(np.maximum(outcome.time[outcome.exact], 1e-300)).sum(axis=1)
             if len(rest):

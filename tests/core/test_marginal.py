@@ -6,13 +6,8 @@ from scipy import special
 from bnpsurv.core.base import Family
 from bnpsurv.core.marginal import MarginalLikelihood, _single_death
 from bnpsurv.core.outcomes import Outcome
-from bnpsurv.core.processes import (
-    BetaProcess,
-    BetaStacyProcess,
-    CompoundPoisson,
-    GammaProcess,
-    Piecewise,
-)
+from bnpsurv.core.parameters import Piecewise
+from bnpsurv.core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
 from bnpsurv.core.risk_sets import RiskSets
 from bnpsurv.core.tie_integral import log_tie_integral, workspace
 

@@ -115,10 +115,8 @@ def test_exponential_gamma_is_conjugate(sampler):
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_density_and_hazard_belong_to_the_survival_curve(leukemia, name):
-    fit, times = (
-        quick(FACTORIES[name]("Surv(weeks, relapse) ~ arm", leukemia), 5),
-        np.linspace(1, 20, 20_001),
-    )
+    fit = quick(FACTORIES[name]("Surv(weeks, relapse) ~ arm", leukemia), 5)
+    times = np.linspace(1, 20, 20_001)
     curves, density = bs.survival(fit, times), bs.density(fit, times)
     np.testing.assert_allclose(
         integrate.trapezoid(density, times), curves[..., 0] - curves[..., -1], atol=1e-3

@@ -26,10 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
 )
 def test_the_posterior_is_near_the_partial_likelihood_fit(name, formula):
     frame = bs.datasets.load(name)
-    table, beta = (
-        bs.diagnostics.cox(formula, frame).table,
-        sample(beta_process(formula, frame))["posterior"]["beta"],
-    )
+    table = bs.diagnostics.cox(formula, frame).table
+    beta = sample(beta_process(formula, frame))["posterior"]["beta"]
     assert (
         abs(beta.mean(("chain", "draw")) - table["coef"].values) < 0.3 * table["se"].values
     ).all()

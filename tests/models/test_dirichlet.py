@@ -73,10 +73,8 @@ def test_closed_form_and_all_three_constructions(data, c, base, times, mean, sd)
 
 def test_zhous_value_with_delayed_entry():
     """Zhou, NPBayes manual."""
-    data, prior = (
-        {"a": [0.2, 4, 10], "b": [9, 13, 15], "e": [1, 0, 0]},
-        {"concentration": 8, "base": SMALL_BASE},
-    )
+    data = {"a": [0.2, 4, 10], "b": [9, 13, 15], "e": [1, 0, 0]}
+    prior = {"concentration": 8, "base": SMALL_BASE}
     assert susarla_van_ryzin("Surv(a, b, e)", data, 3.2, **prior)["mean"].item() == pytest.approx(
         0.7146325, abs=1e-7
     )

@@ -271,10 +271,8 @@ def test_a_learned_concentration_and_base_against_quadrature(leukemia, route):
 
 
 def test_units_shifts_and_reference_levels_change_no_conclusion(veteran):
-    formula, rows = (
-        "Surv(time, status) ~ age * C(trt) + karno",
-        {"age": np.array([50, 70]), "trt": [1, 2], "karno": np.array([60, 80])},
-    )
+    formula = "Surv(time, status) ~ age * C(trt) + karno"
+    rows = {"age": np.array([50, 70]), "trt": [1, 2], "karno": np.array([60, 80])}
     plain = sample(beta_process(formula, veteran))
     moved = veteran.assign(
         time=veteran["time"] * 1e9,

@@ -72,10 +72,8 @@ def test_a_huge_request_is_refused_and_a_table_works_in_chunks(veteran_fit, monk
         bs.survival(veteran_fit, np.arange(1000), rows)
     few = rows | {"karno": [20, 50, 80]}
     monkeypatch.setattr(bs.posterior.tables, "_CHUNK_VALUES", 1)
-    table, draws = (
-        bs.survival_table(veteran_fit, [30, 90], few),
-        bs.survival(veteran_fit, [30, 90], few),
-    )
+    table = bs.survival_table(veteran_fit, [30, 90], few)
+    draws = bs.survival(veteran_fit, [30, 90], few)
     np.testing.assert_allclose(table["mean"], draws.mean(("chain", "draw")))
     np.testing.assert_allclose(table["upper"], bs.band(draws).sel(bound="upper"))
 
@@ -151,10 +149,8 @@ def test_other_overlays(veteran_fit):
 
 
 def test_rows_that_happen_to_match_a_continuous_covariate_are_no_group(veteran):
-    fit, rows = (
-        quick(bs.models.beta_process("Surv(time, status) ~ karno", veteran)),
-        {"karno": [60]},
-    )
+    fit = quick(bs.models.beta_process("Surv(time, status) ~ karno", veteran))
+    rows = {"karno": [60]}
     assert bs.summary(fit, rows).loc["subjects", "estimate"].to_dict() == {"all": 137}
     (plot,) = bs.plot_survival(fit, rows).viz["figure"].item().axes
     assert plot.get_legend().get_texts()[-1].get_text() == "Cox estimate"

@@ -148,15 +148,11 @@ def test_awkward_names_and_levels_save_and_reload(veteran, name, tmp_path):
 def test_curves_are_monotone_probabilities(name, rows):
     time, event = zip(*rows, strict=True)
     with silenced():
-        fit, times = (
-            quick(FACTORIES[name]("Surv(t, e)", {"t": time, "e": event}), 10),
-            np.geomspace(1e-5, 3 * max(time), 60),
-        )
-        curves, hazard, quantiles = (
-            bs.survival(fit, times),
-            bs.cumulative_hazard(fit, times),
-            bs.quantile(fit, [0.2, 0.6]),
-        )
+        fit = quick(FACTORIES[name]("Surv(t, e)", {"t": time, "e": event}), 10)
+        times = np.geomspace(1e-5, 3 * max(time), 60)
+        curves = bs.survival(fit, times)
+        hazard = bs.cumulative_hazard(fit, times)
+        quantiles = bs.quantile(fit, [0.2, 0.6])
     assert ((curves >= 0) & (curves <= 1)).all()
     assert (curves.diff("time") <= 1e-14).all()
     assert (hazard >= 0).all()

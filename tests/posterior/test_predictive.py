@@ -45,10 +45,8 @@ def test_a_cause_is_scored_by_its_incidence():
     fit = bs.compute_log_likelihood(
         quick(bs.models.beta_process("CompetingRisks(days, status, censored=2) ~ ulc", frame))
     )
-    scores, row = (
-        fit["log_likelihood"]["outcome"],
-        frame.query("status == 3 and days > 1000").index[0],
-    )
+    scores = fit["log_likelihood"]["outcome"]
+    row = frame.query("status == 3 and days > 1000").index[0]
     edges = scores.attrs["edges"]
     index = np.searchsorted(edges, frame["days"][row])
     expected = (

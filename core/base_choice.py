@@ -1,12 +1,54 @@
-"""Bases set to the data, so that a weak prior does not pull against them."""
+"""Reading a `base` argument. Defaults follow the data, so a weak prior does not pull on them."""
+
+from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, stats
 
 from .arrays import Array
-from .base import Base, Family, StepHazard, choose_base, log_mass
+from .base import Base, Family, SciPyBase, StepHazard, log_mass
 from .outcomes import Outcome
 from .risk_sets import RiskSets
+
+FAMILIES = {"exponential": "expon", "weibull": "weibull_min", "lognormal": "lognorm"}
+
+
+def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
+    """Read a `base` argument. None is the exponential distribution with the data's crude rate."""
+    if base is None:
+        return Family("exponential", 1 / rate)
+    if isinstance(base, Base):
+        return base
+    if isinstance(base, str) and base.lower() in FAMILIES:
+        return Family(base.lower(), 1 / rate, learn=True, prefix=argument)
+    family: Any = getattr(base, "dist", None)
+    known = getattr(stats, getattr(family, "name", ""), None)
+    if not isinstance(family, stats.rv_continuous) or type(family) is not type(known):
+        raise ValueError(
+            f"{argument} must be a frozen continuous distribution of scipy.stats, such as "
+            f"stats.expon(scale=10), or one of {list(FAMILIES)}; got {base!r}."
+        )
+    family = base.dist
+    names = [*(family.shapes.replace(",", " ").split() if family.shapes else ()), "loc", "scale"]
+    given = dict(zip(names, base.args, strict=False)) | base.kwds
+    if any(np.ndim(value) for value in given.values()) or not base.support()[0] >= 0:
+        raise ValueError(
+            f"{argument} must be one distribution on [0, ∞) with valid parameters, but "
+            f"{family.name} with {given} has the support {base.support()}."
+        )
+    parameters = {name: float(value) for name, value in given.items()}
+    for name, scipy_name in FAMILIES.items():
+        if family.name == scipy_name and not parameters.get("loc"):
+            shape = parameters[names[0]] if family.shapes else 1.0
+            return Family(name, parameters.get("scale", 1.0), shape)
+    return SciPyBase(family.name, parameters)
+
+
+def fixed_base(base: Any) -> Base:
+    if base is None or isinstance(base, str):
+        raise ValueError("This needs a fixed base: pass a frozen scipy.stats distribution.")
+    return choose_base(base, 1.0)
+
 
 _KNOTS = (0.25, 0.5, 0.75, 0.9)
 _LEAST_EVENTS = 20
@@ -19,7 +61,7 @@ def hazard_base(base: object, outcome: Outcome) -> Base:
     events that failed to happen. With a constant hazard that can move a coefficient by half a
     standard error, so the default follows the Nelson–Aalen estimate through a few quantiles.
     """
-    causes, events = max(len(outcome.causes), 1), outcome.time[outcome.status > 0]
+    causes, events = outcome.cause_count, outcome.time[outcome.status > 0]
     if base is not None or len(events) < _LEAST_EVENTS or not events.max():
         return choose_base(base, outcome.crude_rate() / causes)
     sets, knots = RiskSets(outcome, 0, 1), np.unique(np.quantile(events, _KNOTS, method="lower"))

@@ -1,0 +1,89 @@
+"""What every functional is asked: a fit, some curves, some times, and a time to condition on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ..core.arrays import Array
+from ..core.columns import read_numbers
+from ..core.curves import Curves, Reach
+from ..core.notices import PriorWarning, some, warn
+from ..core.outcomes import snap
+from .evaluate import evaluate
+from .fit import Fit, open_fit
+from .newdata import select
+
+_MOST_DEFAULT_TIMES = 200
+
+
+class Query:
+    """A fit, the curves asked of it, and the time that they are conditioned on."""
+
+    def __init__(self, fit: Any, newdata: Any, given: float | None) -> None:
+        self.fit = open_fit(fit)
+        self.selection = select(self.fit, newdata)
+        self.follow_up = self.selection.follow_up(self.fit)
+        if given is not None and np.ndim(given):
+            raise ValueError("The time to condition on must be one number.")
+        self.given = None if given is None else float(self.snapped(read_numbers("given", given))[0])
+        self.start = self.given or 0.0
+        if self.selection.checked and not self.fit.is_prior and not self.fit.law.has_density:
+            self.fit.law.data.warn_of_gaps(set(self.selection.rows.stratum.tolist()), self.start)
+
+    def snapped(self, times: Array) -> Array:
+        return snap(times, self.fit.law.data.observed_times)
+
+    def times(self, name: str, times: Any) -> Array:
+        if times is None:
+            return default_times(self.fit, self.start, float(self.follow_up.min()))
+        times = read_numbers(name, times)
+        if (self.snapped(times) < self.start).any():
+            raise ValueError(f"{name} must not be before given={self.start:g}.")
+        self.warn_past_follow_up(
+            self.snapped(times).max() > self.follow_up, f"Time {times.max():g} is"
+        )
+        return times
+
+    def warn_past_follow_up(self, past: Array, subject: str) -> None:
+        if past.any() and self.selection.checked and not self.fit.is_prior:
+            pairs = zip(self.selection.labels, self.follow_up, past, strict=True)
+            ends = some(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
+            warn(
+                f"{subject} past the end of follow-up ({ends}). There the prior decides.",
+                PriorWarning,
+            )
+
+    def log_survival_at_start(self, curves: Curves) -> Array:
+        return np.zeros(()) if self.given is None else curves.log_survival_given(self.given)
+
+    def result(
+        self,
+        name: str,
+        reach: Reach,
+        compute: Callable[[Curves], Array],
+        asked: Any,
+        **coords: Any,
+    ) -> xr.DataArray:
+        """Run the query. The first of `coords` is dropped if `asked` was one number."""
+        width = int(np.prod([len(labels) for labels in coords.values()]))
+        values = evaluate(self.fit, self.selection, reach, width, lambda curves, _: compute(curves))
+        result = self.fit.label(values, name, curve=self.selection.labels, **coords)
+        result = result.assign_coords(follow_up=("curve", self.follow_up))
+        is_scalar = asked is not None and np.ndim(asked) == 0
+        return result.isel({next(iter(coords)): 0}) if is_scalar else result
+
+    def refuse_average(self, what: str) -> None:
+        if self.selection.averages:
+            raise ValueError(
+                f"The {what} of a population is not the average of its members'. Population "
+                "works with survival, rmst, cumulative_incidence and density."
+            )
+
+
+def default_times(fit: Fit, start: float, end: float, most: int = _MOST_DEFAULT_TIMES) -> Array:
+    """The observed times from `start` to `end`, thinned evenly by rank."""
+    observed = fit.law.data.observed_times
+    times = np.unique(np.append(start, observed[(observed >= start) & (observed <= end)]))
+    return times[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
