@@ -6,14 +6,15 @@ from benchmarks.calibration import coverage, ranks
 
 
 @pytest.mark.parametrize(
-    "name", ["beta", "observable Dirichlet", "Pólya tree", "lognormal mixture"]
+    "name", ["beta", "observable Dirichlet", "Pólya tree, intervals", "lognormal mixture"]
 )
 def test_ranks_are_uniform(name):
-    assert min(ranks.p_values(name, "bs.sample", 40).values()) > 1e-4
+    assert ranks.p_values(name, "bs.sample", 40)["p"].min() > 1e-4
 
 
-def test_ranks_detect_a_planted_bug():
-    assert min(ranks.p_values("Pólya tree", "planted bug", 40).values()) < 1e-4
+@pytest.mark.parametrize("bug", ranks.PLANTED_BUGS)
+def test_ranks_detect_a_planted_bug(bug):
+    assert ranks.p_values("Pólya tree, intervals", bug, 40)["p"].min() < 1e-4
 
 
 @pytest.mark.parametrize("model", ["beta", "Pólya tree"])

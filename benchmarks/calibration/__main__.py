@@ -5,10 +5,10 @@ import multiprocessing
 import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
 
 from bnpsurv.diagnostics.hazard_trend import holm
@@ -16,31 +16,63 @@ from bnpsurv.posterior.progress import tracked
 
 from ..tables import show
 from . import coverage, ranks
+from .priors import CASES
 
 
-def _ranks(arguments, pool, route):
-    names = [name for name in ranks.CASES if name in (arguments.models or ranks.CASES)]
-    found = {name: ranks.p_values(name, route, arguments.replicates, pool.map) for name in names}
+def _kept(arguments, name, compute):
+    """A table from the folder of results, computed first if it is not there."""
+    saved = arguments.keep / f"{name}.csv"
+    if not saved.exists():
+        saved.parent.mkdir(parents=True, exist_ok=True)
+        compute().to_csv(saved, index=False)
+    return pd.read_csv(saved)
+
+
+def _p_values(arguments, pool, name, sampler):
+    compute = partial(ranks.p_values, name, sampler, arguments.replicates, pool.map)
+    return _kept(arguments, f"ranks/{sampler}/{name}/{arguments.replicates}", compute)
+
+
+def _ranks(arguments, pool, sampler, names):
+    names = [name for name in names if name in (arguments.models or names)]
+    if not names:
+        return True
+    found = [
+        _p_values(arguments, pool, name, sampler) for name in tracked(names, len(names), sampler)
+    ]
     table = {
-        name: {"quantities": ", ".join(p), "smallest p": min(p.values())}
-        for name, p in found.items()
+        name: {
+            "route": part["route"][0],
+            "parameters": ", ".join(part["quantity"][3:]),
+            "smallest p": part["p"].min(),
+        }
+        for name, part in zip(names, found, strict=True)
     }
-    show(f"Simulation-based calibration of {route}, {arguments.replicates} replicates", table)
-    adjusted = holm(np.array([value for p in found.values() for value in p.values()])).min()
-    print(f"The smallest p after Holm's adjustment is {adjusted:.2g}.\n")
-    return adjusted > 0.05
+    show(f"Simulation-based calibration of {sampler}, {arguments.replicates} replicates", table)
+    adjusted = holm(pd.concat(found)["p"].to_numpy())
+    print(f"Of {len(adjusted)} p-values, the smallest is {adjusted.min():.2g} after Holm.\n")
+    return adjusted.min() > 0.05
+
+
+def planted_bugs(arguments, pool):
+    table = {
+        bug: dict(
+            _p_values(arguments, pool, "Pólya tree, intervals", bug)[["quantity", "p"]].values
+        )
+        for bug in ranks.PLANTED_BUGS
+    }
+    show(f"p-values with a planted bug, {arguments.replicates} replicates", table)
+    return all(min(row.values()) < 1e-3 for row in table.values())
 
 
 def sbc(arguments, pool):
-    planted = min(
-        ranks.p_values("Pólya tree", "planted bug", arguments.replicates, pool.map).values()
-    )
-    print(f"With a planted bug, the Pólya tree has p = {planted:.1g}.\n")
-    return _ranks(arguments, pool, "bs.sample") and planted < 1e-3
+    return _ranks(arguments, pool, "bs.sample", CASES)
 
 
 def sbc_pymc(arguments, pool):
-    return _ranks(arguments, pool, "pm.sample")
+    return _ranks(arguments, pool, "pm.sample", CASES) & _ranks(
+        arguments, pool, "pm.sample without nutpie", ["beta", "own predictor"]
+    )
 
 
 def _coverage(arguments, pool, title, cases, least):
@@ -50,13 +82,10 @@ def _coverage(arguments, pool, title, cases, least):
         if model in (arguments.models or [model])
         for size in arguments.sizes
     ]
-    parts = []
-    for design in tracked(designs, len(designs), title):
-        saved = arguments.keep / f"{coverage.design_of(*design)}.csv"
-        if not saved.exists():
-            saved.parent.mkdir(parents=True, exist_ok=True)
-            coverage.cells(*design, pool).to_csv(saved, index=False)
-        parts.append(pd.read_csv(saved))
+    parts = [
+        _kept(arguments, coverage.design_of(*design), partial(coverage.cells, *design, pool))
+        for design in tracked(designs, len(designs), title)
+    ]
     table = coverage.judged(pd.concat(parts), least)
     show(title, coverage.digest(table))
     if table["low"].any():
@@ -87,9 +116,8 @@ def false_alarms(arguments, pool):
 
 
 def main():
-    studies = {
-        study.__name__: study for study in (sbc, sbc_pymc, right_censored, intervals, false_alarms)
-    }
+    every = (sbc, sbc_pymc, planted_bugs, right_censored, intervals, false_alarms)
+    studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")
     parser.add_argument("--replicates", type=int, default=400)

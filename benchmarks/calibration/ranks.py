@@ -5,172 +5,123 @@ among the posterior draws is uniform.
 """
 
 import warnings
-from contextlib import nullcontext
 from functools import cache, partial
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from scipy import special, stats
 
 import bnpsurv as bs
-from bnpsurv.core.base import Family
 from bnpsurv.core.curves import Reach
 from bnpsurv.core.step_curves import StepCurves
 from bnpsurv.posterior.fit import open_fit
+from bnpsurv.samplers.laws.observable import ObservableLaw
 from bnpsurv.samplers.tree_sweep import TreeData
 
+from .priors import CASES
+
 ROWS, END, TIMES = 30, 2.0, [0.4, 1.2]
-X = np.linspace(-1, 1, ROWS)
-BASE, LEARNED_BASE = stats.expon(), Family("weibull", 1.0, learn=True)
-COX, VISITS = "Surv(time, event) ~ x", "Interval(left, right)"
-
-
-def _learned():
-    return pm.Gamma.dist(4, 2)
-
-
-# Every prior is given in full, as defaults depend on the data.
-CASES = {
-    "beta": lambda: (
-        bs.models.beta_process,
-        COX,
-        {"concentration": _learned(), "base": BASE, "coef_sd": 1},
-    ),
-    "gamma": lambda: (
-        bs.models.gamma_process,
-        COX,
-        {"concentration": 2, "base": Family("exponential", 1.0, learn=True), "coef_sd": 1},
-    ),
-    "compound Poisson": lambda: (
-        bs.models.compound_poisson,
-        COX,
-        {"rate": _learned(), "jump": (0.5, 1), "coef_sd": 1},
-    ),
-    "beta-Stacy": lambda: (
-        bs.models.neutral_to_the_right,
-        COX,
-        {"process": bs.processes.BetaStacyProcess(5, BASE), "coef_sd": 1},
-    ),
-    "Dirichlet": lambda: (
-        bs.models.dirichlet_process,
-        "Surv(time, event)",
-        {"concentration": _learned(), "base": BASE},
-    ),
-    "observable Dirichlet": lambda: (
-        bs.models.observable_dirichlet,
-        "Surv(time, event)",
-        {"concentration": _learned(), "base": BASE, "censoring_base": BASE},
-    ),
-    "Dirichlet, intervals": lambda: (
-        bs.models.dirichlet_process,
-        VISITS,
-        {"concentration": 2, "base": BASE},
-    ),
-    "sticks": lambda: (
-        bs.models.stick_breaking,
-        "Surv(time, event)",
-        {"concentration": _learned(), "base": LEARNED_BASE},
-    ),
-    "Pólya tree": lambda: (
-        bs.models.polya_tree,
-        VISITS,
-        {"precision": 0.5, "base": BASE, "depth": 3},
-    ),
-    "mixture of Pólya trees": lambda: (
-        bs.models.polya_tree,
-        "Surv(time, event)",
-        {"precision": _learned(), "base": Family("exponential", 1.0, learn=True), "depth": 3},
-    ),
-    "lognormal mixture": lambda: (
-        partial(bs.models.stick_breaking, kernel="lognormal"),
-        COX,
-        {"concentration": _learned(), "base": stats.lognorm(1), "spread": 1, "truncation": 20},
-    ),
-    "Weibull mixture": lambda: (
-        partial(bs.models.stick_breaking, kernel="weibull"),
-        VISITS,
-        {"concentration": 1, "base": stats.lognorm(1), "spread": 1, "truncation": 12},
-    ),
-    "exponential": lambda: (
-        bs.models.exponential_gamma,
-        "Surv(time, event)",
-        {"shape": 3, "rate": 3},
-    ),
-}
+OPTIONS = {"draws": 200, "tune": 100, "chains": 1, "cores": 1}
+THINNING = 4
 
 
 def _observe(lifetimes, limits, rng):
-    visits = np.pad(
-        rng.uniform(0.2, 0.9, (ROWS, 2)).cumsum(axis=1),
-        ((0, 0), (1, 1)),
-        constant_values=(0, np.inf),
-    )
+    visits = rng.uniform(0.2, 0.9, (ROWS, 2)).cumsum(axis=1)
+    visits = np.pad(visits, ((0, 0), (1, 1)), constant_values=(0, np.inf))
     after, rows = (visits[:, :-1] < lifetimes[:, None]).sum(axis=1), np.arange(ROWS)
-    exact = {"time": np.minimum(lifetimes, limits), "event": lifetimes <= limits}
-    return exact | {"left": visits[rows, after - 1], "right": visits[rows, after], "x": X}
-
-
-def _quantities(fit):
-    fit = open_fit(fit)
-    curve = bs.survival(fit, TIMES, {"x": [0.5]} if fit.law.data.columns else None).values.reshape(
-        -1, 2
-    )
-    named = {
-        name: fit.draws[name].ravel() for name in (*fit.law.learned, "beta") if name in fit.draws
+    return {
+        "lifetime": lifetimes,
+        "time": np.minimum(lifetimes, limits),
+        "event": lifetimes <= limits,
+        "left": visits[rows, after - 1],
+        "right": visits[rows, after],
+        "x": np.linspace(-1, 1, ROWS),
+        "cluster": rows % 5,
     }
-    return {"early S": curve[:, 0], "late S": curve[:, 1]} | named
 
 
 @cache
 def _truths(name, count):
-    factory, formula, prior = CASES[name]()
     rng = np.random.default_rng(0)
-    template = factory(formula, _observe(rng.exponential(size=ROWS), END, rng), **prior)
+    template = CASES[name](_observe(rng.exponential(size=ROWS), END, rng))
     return pm.sample_prior_predictive(count, model=template, random_seed=rng)
 
 
-def _rounding_to_a_leaf(of):
-    """A planted bug: an observation that ends inside a leaf is counted in its first leaf."""
+def _simulate(truth, rng):
+    lifetimes = bs.posterior_predictive(truth, rng).values.ravel()
+    limits = rng.exponential(2, ROWS).clip(max=END)
+    if isinstance(truth.law, ObservableLaw):  # its censoring times come from the same random law
+        own = truth.law.curves(truth.draws, truth.law.data.rows, Reach(0, 60), prior=True)
+        censoring = StepCurves(own.jumps, 1 - own.weights)
+        limits = censoring.crossing(-rng.exponential(size=(1, ROWS, 1))).ravel()
+    return _observe(lifetimes, limits, rng)
+
+
+def _quantities(fit, outcome):
+    newdata = {"x": [0.5]} if fit.law.data.columns else None
+    early, late = bs.survival(fit, TIMES, newdata).values.reshape(-1, 2).T
+    # Draws from the prior would rank uniformly on anything that does not involve the data.
+    gap = np.abs(early - (outcome.last_seen > TIMES[0]).mean())
+    names = [
+        name for name in (*fit.law.learned, "beta", "frailty_sd", "slope") if name in fit.group
+    ]
+    parameters = {name: fit.group[name].values.ravel() for name in names}
+    return {"early S": early, "late S": late, "gap to the data": gap} | parameters
+
+
+def _by_bnpsurv(build, rng):
+    fit = bs.sample(build(), random_seed=rng, progressbar=False, curves=False, **OPTIONS)
+    return fit, fit["posterior"].attrs["route"]
+
+
+def _by_pymc(build, rng, **options):
+    options |= OPTIONS | {"quiet": True, "compute_convergence_checks": False}
+    fit = pm.sample(model=build(), random_seed=rng, **options)
+    return fit, fit["posterior"].attrs["inference_library"]
+
+
+def _with_a_bug(counts, build, rng):
+    """Sample a tree whose censored observations are replaced by `counts` of them."""
+    right = TreeData.of
 
     def wrong(*arguments):
-        data = of(*arguments)
-        leaves = len(data.known) // 2 + data.low
-        known = data.known + np.bincount(leaves, data.copies, len(data.known))
-        return TreeData(known, *(part[:0] for part in data[1:]))
+        data = right(*arguments)
+        return TreeData(counts(data), *(part[:0] for part in data[1:]))
 
-    return mock.patch.object(TreeData, "of", wrong)
+    with mock.patch.object(TreeData, "of", wrong):
+        return _by_bnpsurv(build, rng)
 
 
-def ranks(name, route, count, index):
+def _in_the_first_leaf(data):
+    return data.known + np.bincount(len(data.known) // 2 + data.low, data.copies, len(data.known))
+
+
+PLANTED_BUGS = {
+    "an interval counts in its first leaf": partial(_with_a_bug, _in_the_first_leaf),
+    "the data are ignored": partial(_with_a_bug, lambda data: 0 * data.known),
+}
+SAMPLERS = PLANTED_BUGS | {
+    "bs.sample": _by_bnpsurv,
+    "pm.sample": _by_pymc,
+    "pm.sample without nutpie": partial(_by_pymc, nuts_sampler="pymc"),
+}
+
+
+def ranks(name, sampler, count, index):
     """For each quantity, where truth number `index` lies among the draws, as a number in (0, 1)."""
     rng = np.random.default_rng([count, index])
     with warnings.catch_warnings(action="ignore"):
         truth = open_fit(_truths(name, count).isel(draw=[index]))
-        lifetimes, limits = (
-            bs.posterior_predictive(truth, rng).values.ravel(),
-            rng.exponential(2, ROWS).clip(max=END),
-        )
-        if name.startswith("observable"):  # its censoring times come from the same random law
-            own = truth.law.curves(truth.draws, truth.law.data.rows, Reach(0, 60), prior=True)
-            limits = (
-                StepCurves(own.jumps, 1 - own.weights)
-                .crossing(-rng.exponential(size=(1, ROWS, 1)))
-                .ravel()
-            )
-        factory, formula, prior = CASES[name]()
-        with _rounding_to_a_leaf(TreeData.of) if route == "planted bug" else nullcontext():
-            model = factory(formula, _observe(lifetimes, limits, rng), **prior)
-        options = {"draws": 200, "tune": 100, "chains": 1, "cores": 1, "random_seed": rng}
-        if route == "pm.sample":
-            fit = pm.sample(model=model, quiet=True, compute_convergence_checks=False, **options)
-        else:
-            fit = bs.sample(model, progressbar=False, curves=False, **options)
-        draws, result = _quantities(fit.isel(draw=slice(None, None, 4))), {}
-        for key, (value,) in _quantities(truth).items():
-            # Curves that agree to rounding error are tied, and ties are broken at random.
-            gap = np.round(draws[key] - value, 10)
-            result[key] = ((gap < 0).sum() + rng.random() * ((gap == 0).sum() + 1)) / (len(gap) + 1)
+        fit, route = SAMPLERS[sampler](partial(CASES[name], _simulate(truth, rng)), rng)
+        fit = open_fit(fit.isel(draw=slice(None, None, THINNING)))
+        draws, true = (_quantities(source, fit.law.data.outcome) for source in (fit, truth))
+    result = {"route": route}
+    for key, values in draws.items():
+        # Curves that agree to rounding error are tied, and ties are broken at random.
+        gap = np.round(values - true[key], 10)
+        result[key] = ((gap < 0).sum() + rng.random() * ((gap == 0).sum() + 1)) / (len(gap) + 1)
     return result
 
 
@@ -183,6 +134,9 @@ def uniformity(values):
     return stats.chi2.sf(np.sum(np.square(scores)) / len(values), 4)
 
 
-def p_values(name, route, count, mapper=map):
-    results = list(mapper(partial(ranks, name, route, count), range(count)))
-    return {key: uniformity([result[key] for result in results]) for key in results[0]}
+def p_values(name, sampler, count, mapper=map):
+    """A row for each quantity, with its `p` and the routes that the fits took."""
+    found = pd.DataFrame(mapper(partial(ranks, name, sampler, count), range(count)))
+    routes = ", ".join(found.pop("route").value_counts().index)
+    p = found.apply(uniformity)
+    return pd.DataFrame({"model": name, "route": routes, "quantity": p.index, "p": p.values})
