@@ -19,6 +19,8 @@ from .assembly import Learned, gibbs_model
 
 MOST_STICKS = 30_000
 _TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
+_MIXTURE_CONCENTRATION, _SPREAD_SHAPE, _SPREAD_SCALE = 3.0, 1.0, 0.02
+"""Chosen by coverage. Without narrow components a mixture misses a sharp rise in the hazard."""
 
 
 def stick_breaking(
@@ -42,7 +44,7 @@ def stick_breaking(
         terms (the ANOVA dependent Dirichlet process), so curves can cross. `strata(g)` gives
         separate mixtures.
     concentration, base
-        As in `dirichlet_process`. With a kernel the default concentration is 2, and `base` is
+        As in `dirichlet_process`. With a kernel the default concentration is 3, and `base` is
         the law of the components' scales, and must be exponential, Weibull or lognormal.
     spread
         With a kernel: the sd of log time, which scales the priors of the components' spreads and
@@ -142,7 +144,7 @@ def _mixture_model(
         )
     cautions.refuse_coarse_rounding(data, "stick_breaking with a kernel")
     concentration = learned.number_or_prior(
-        "concentration", 2.0 if concentration is None else concentration
+        "concentration", _MIXTURE_CONCENTRATION if concentration is None else concentration
     )
     weibull = fitted_weibull(outcome)
     spread = positive("spread", np.pi / np.sqrt(6) / weibull.shape if spread is None else spread)
@@ -157,4 +159,6 @@ def _mixture_model(
     largest = _largest_concentration(concentration, learned, min(rows, 15), rows)
     sticks = _within_limit(truncation or sticks_needed(0, rows, largest, _MIXTURE_TOLERANCE))
     cautions.warn_without_events(data)
-    return gibbs_model(MixtureLaw(data, concentration, base, sticks, kernel, spread), learned)
+    spread_prior = _SPREAD_SHAPE, _SPREAD_SCALE * spread**2
+    law = MixtureLaw(data, concentration, base, sticks, kernel, spread, *spread_prior)
+    return gibbs_model(law, learned)

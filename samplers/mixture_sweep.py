@@ -16,8 +16,6 @@ from .splits import draw_logits
 from .sticks import size_biased_labels, stick_shapes
 from .streams import exponential, gamma, normal, softplus, uniform
 
-SPREAD_SHAPE = 2.0
-"""The square of a component's spread is inverse gamma with this shape."""
 _TRIES, _MANY_COPIES = 20, 8
 _PEAK = 0.3989422804014327  # neither noise has a higher density
 
@@ -38,6 +36,7 @@ class ComponentPrior(NamedTuple):
     weibull: bool
     centre: float
     width: float
+    spread_shape: float  # the square of the spread is inverse gamma
     spread_scale: float
     coef_sd: float
 
@@ -46,7 +45,7 @@ class ComponentPrior(NamedTuple):
 def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
     noise = math.log(exponential(stream)) if prior.weibull else normal(stream)
     out[0] = prior.centre + prior.width * noise
-    out[1] = 0.5 * math.log(prior.spread_scale / gamma(stream, SPREAD_SHAPE))
+    out[1] = 0.5 * math.log(prior.spread_scale / gamma(stream, prior.spread_shape))
     for index in range(2, len(out)):
         out[index] = prior.coef_sd * normal(stream)
 
@@ -54,7 +53,9 @@ def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
 @leaf
 def component_log_prior(prior: ComponentPrior, component: Array) -> float:
     total = noise_log_density(prior.weibull, (component[0] - prior.centre) / prior.width)
-    total -= 2.0 * SPREAD_SHAPE * component[1] + prior.spread_scale * math.exp(-2.0 * component[1])
+    total -= 2.0 * prior.spread_shape * component[1] + prior.spread_scale * math.exp(
+        -2.0 * component[1]
+    )
     for index in range(2, len(component)):
         total -= 0.5 * (component[index] / prior.coef_sd) ** 2
     return total - math.log(prior.width)

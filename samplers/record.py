@@ -32,7 +32,7 @@ from .laws.tree import TreeLaw
 from .paths import draw_path
 from .streams import path_keys
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PATH_ALGORITHM = 1
 RECORD, OUTCOME, COLUMNS = "bnpsurv_record", "bnpsurv_outcome", "bnpsurv_columns"
 OUTCOME_FIELDS = ("entry", "time", "upper", "status", "subject", "position")
@@ -84,6 +84,8 @@ def read_record(text: str) -> dict[str, Any]:
             f"The fit has format version {version}, and this release of bnpsurv reads up to "
             f"version {FORMAT_VERSION}. Upgrade bnpsurv."
         )
+    if version == 1 and record["law"] == MixtureLaw.name:  # version 1 had this one prior
+        record["prior"] |= {"spread_shape": 2.0, "spread_scale": record["prior"]["spread"] ** 2 / 4}
     return record
 
 

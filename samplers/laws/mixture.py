@@ -13,7 +13,6 @@ from ...core.mixture_curves import MixtureCurves
 from ...core.parameters import LEARNED
 from ...core.special import linear_predictor
 from ..mixture_sweep import (
-    SPREAD_SHAPE,
     ComponentPrior,
     MixtureData,
     draw_component,
@@ -29,7 +28,8 @@ from .sticks import StickLaw
 class MixtureLaw(StickLaw):
     """In component k, log X = log(atom_k) + atom_coef_k · (x − mean x) + atom_spread_k · noise.
 
-    The atoms come from `base`. `spread` is the scale of log time, which sets the other priors.
+    The atoms come from `base`. `spread` is the scale of log time, and the prior sd of the whitened
+    coefficients. atom_spread² is inverse gamma with `spread_shape` and `spread_scale`.
     """
 
     name = "stick-breaking mixture"
@@ -44,9 +44,12 @@ class MixtureLaw(StickLaw):
         truncation: int,
         kernel: str,
         spread: float,
+        spread_shape: float,
+        spread_scale: float,
     ) -> None:
         super().__init__(data, concentration, base, truncation)
         self.kernel, self.spread = kernel, spread
+        self.spread_shape, self.spread_scale = spread_shape, spread_scale
         design, outcome = data.design, data.outcome
         self._basis, self._inverse = design.whitening, np.linalg.inv(design.whitening)
         covariates = (data.rows.design.T - design.mean) @ self._basis
@@ -62,13 +65,14 @@ class MixtureLaw(StickLaw):
             self._parts.append(MixtureData(kernel == "weibull", *parts, copies))
 
     def to_record(self) -> dict[str, Any]:
-        return super().to_record() | {"kernel": self.kernel, "spread": self.spread}
+        own = ("kernel", "spread", "spread_shape", "spread_scale")
+        return super().to_record() | {name: getattr(self, name) for name in own}
 
     def describe(self) -> dict[str, str]:
         prior = self._prior({name: np.ones(()) for name in self.learned})
         parts = {
             "kernel": self.kernel,
-            "atom_spread²": f"InverseGamma({SPREAD_SHAPE:g}, {prior.spread_scale:.4g})",
+            "atom_spread²": f"InverseGamma({prior.spread_shape:g}, {prior.spread_scale:.4g})",
         }
         if self.data.design.coefficients:
             parts["atom_coef"] = f"N(0, {prior.coef_sd:.4g}² Cov(X)⁻¹)"
@@ -87,7 +91,7 @@ class MixtureLaw(StickLaw):
         shape = np.ravel(base.shape)[0]
         width = float(1 / shape if weibull else shape)
         return ComponentPrior(
-            weibull, float(np.log(scale)), width, 0.25 * self.spread**2, self.spread
+            weibull, float(np.log(scale)), width, self.spread_shape, self.spread_scale, self.spread
         )
 
     def _components(self, state: Draws) -> Array:
@@ -124,7 +128,9 @@ class MixtureLaw(StickLaw):
         prior, value = self._prior(state), state[name]
         if name == "atom_spread":
             return float(
-                -((2 * SPREAD_SHAPE + 1) * np.log(value) + prior.spread_scale / value**2).sum()
+                -(
+                    (2 * prior.spread_shape + 1) * np.log(value) + prior.spread_scale / value**2
+                ).sum()
             )
         if name == "atom_coef":
             return float(-0.5 * ((value @ self._inverse.T / prior.coef_sd) ** 2).sum())

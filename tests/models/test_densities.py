@@ -87,7 +87,7 @@ def test_the_mixture_against_importance_sampling_from_its_prior(kernel):
     weights = rng.beta(1, 1, shape)
     weights[:, -1] = 1
     weights[:, 1:] *= np.cumprod(1 - weights[:, :-1], axis=1)
-    scale, spread = np.exp(rng.normal(size=shape)), np.sqrt(0.25 / rng.gamma(2, size=shape))
+    scale, spread = np.exp(rng.normal(size=shape)), np.sqrt(0.02 / rng.gamma(1, size=shape))
     parts = (
         stats.lognorm(spread, scale=scale)
         if kernel == "lognormal"

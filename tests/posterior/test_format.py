@@ -11,6 +11,7 @@ from helpers import quick, sample
 from saved_fits.make import CASES, answers
 
 import bnpsurv as bs
+from bnpsurv.samplers.record import FORMAT_VERSION
 
 SAVED = Path(__file__).parents[1] / "saved_fits"
 
@@ -23,9 +24,18 @@ def with_record(fit, **changes):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_fits_saved_in_format_1_give_the_answers_they_gave(name):
-    fit = xr.load_datatree(SAVED / "format_1" / f"{name}.nc")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_saved_fits_give_the_answers_they_gave(version, name):
+    fit = xr.load_datatree(SAVED / f"format_{version}" / f"{name}.nc")
     np.testing.assert_allclose(answers(name, fit), fit["answers"]["values"], rtol=1e-8)
+
+
+@pytest.mark.parametrize(("version", "shape", "share"), [(1, 2, 1 / 4), (2, 1, 1 / 50)])
+def test_a_saved_mixture_keeps_the_prior_it_was_fitted_with(version, shape, share):
+    fit = xr.load_datatree(SAVED / f"format_{version}" / "mixture.nc")
+    spread = json.loads(fit["constant_data"]["bnpsurv_record_json"].item())["prior"]["spread"]
+    expected = f"InverseGamma({shape}, {share * spread**2:.4g})"
+    assert bs.describe_prior(fit)["atom_spread²"] == expected
 
 
 def test_a_new_process_gives_identical_answers(veteran, tmp_path):
@@ -50,8 +60,8 @@ def test_newer_and_foreign_files_are_refused(veteran_fit):
         bs.survival(xr.DataTree.from_dict({"posterior": veteran_fit["posterior"].to_dataset()}))
     with pytest.raises(TypeError, match="whole result"):
         bs.survival(veteran_fit["posterior"].to_dataset())
-    with pytest.raises(ValueError, match=r"format version 2.*Upgrade"):
-        bs.survival(with_record(veteran_fit, format=2))
+    with pytest.raises(ValueError, match=r"format version 99.*Upgrade"):
+        bs.survival(with_record(veteran_fit, format=99))
 
 
 def test_a_formula_in_a_file_cannot_run_code(veteran_fit, tmp_path):
