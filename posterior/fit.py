@@ -10,7 +10,7 @@ import xarray as xr
 from ..core.arrays import Array, Draws
 from ..core.notices import SamplingWarning, some, warn
 from ..samplers import record
-from ..samplers.laws.law import GibbsLaw, Law
+from ..samplers.laws.law import Law
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def open_fit(fit: Any, law: Law | None = None) -> Fit:
             SamplingWarning,
         )
     draws = {variable: flat(group[variable]) for variable in law.variables}
-    if isinstance(law, GibbsLaw) and name == "posterior":
+    if name == "posterior":
         law.check_draws(draws)
     return Fit(law, group, draws, name == "prior", recorded["notes"], fit)
 

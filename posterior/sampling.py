@@ -15,6 +15,7 @@ from ..core.curves import Reach
 from ..core.notices import SamplingWarning, warn
 from ..samplers import record
 from ..samplers.laws.law import GibbsLaw
+from ..samplers.paths import PathTooLong
 from ..samplers.plan import Plan
 from .convergence import LARGEST_RHAT, convergence_problems, sampler_stat
 from .evaluate import evaluate
@@ -84,15 +85,7 @@ def sample(
     tree = _as_tree(model, sampled) if sampled else _sample_with_pymc(model, run, pymc_options)
     route = sampled.route if sampled else "pymc"
     fit = open_fit(tree, plan.law if plan else None)
-    is_gibbs = isinstance(fit.law, GibbsLaw)
-    stored = curves and len(fit.law.default_rows()[1]) <= _MOST_STORED_CURVES
-    survival = survival_on_a_grid(fit, progressbar, cores) if stored or is_gibbs else None
-    if (
-        stored
-        and "survival" not in tree["posterior"]
-        and not {"time", "curve"} & set(fit.group.dims)
-    ):
-        tree["posterior"] = tree["posterior"].to_dataset().assign(survival=survival)
+    survival = _store_curves(fit, run) if curves else None
     problems = [] if route == "exact" else problems_of(fit, survival)
     if problems:
         warn(
@@ -107,6 +100,20 @@ def sample(
         bnpsurv_version=_version(),
     )
     return tree
+
+
+def _store_curves(fit: Fit, run: Run) -> xr.DataArray | None:
+    """Put a few default curves into the posterior, unless the user's model has those names."""
+    taken = "survival" in fit.group or {"time", "curve"} & set(fit.group.dims)
+    if taken or len(fit.law.default_rows()[1]) > _MOST_STORED_CURVES:
+        return None
+    try:
+        survival = survival_on_a_grid(fit, run.progressbar, run.cores)
+    except PathTooLong as error:  # the parameters' draws are good, and must not be lost
+        warn(f"The fit has draws of its parameters, but no curves. {error}", SamplingWarning)
+        return None
+    fit.tree["posterior"] = fit.group.assign(survival=survival)
+    return survival
 
 
 def _sample_with_pymc(model: Any, run: Run, options: dict[str, Any]) -> xr.DataTree:

@@ -16,6 +16,10 @@ _SEARCH_JUMPS = 100_000
 """How many jumps past its horizon a path is followed in search of a quantile."""
 
 
+class PathTooLong(ValueError):
+    """A path has more jumps than can be drawn."""
+
+
 def _dense(values: Array) -> Array:
     return np.array(values, dtype=float, order="C")
 
@@ -30,11 +34,11 @@ def expected_jumps(process: LevyProcess, draws: Draws, reach: Reach, weight: flo
     rate = proposals_per_unit(process.density, *process.scale_and_tilt(draws))
     count = rate * min(length, 25) + 10 * length if process.density.decays else rate * length
     if not count <= MOST_JUMPS:
-        raise ValueError(
+        raise PathTooLong(
             f"A path up to time {reach.until:.4g} has about {count:.2g} jumps; the limit is "
             f"{MOST_JUMPS:,}. It is about 50 × concentration × the base's cumulative hazard, "
             f"which reaches {horizon.max():.3g}. Check the base's unit of time, lower the "
-            "concentration, or ask for earlier times."
+            "concentration or the tail of its prior, or ask for earlier times."
         )
     return int(count + rate) + (_SEARCH_JUMPS // 50 if reach.search else 0)
 

@@ -10,6 +10,7 @@ from ...core.arrays import Array, Draws
 from ...core.curves import Curves, Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
+from ...core.notices import PriorWarning, warn
 
 type Hyperpriors = Mapping[str, Callable[[Array], Array]]
 """For each learned positive parameter, the prior log density of its logarithm."""
@@ -67,6 +68,19 @@ class Law(ABC):
     def work_per_row(self) -> int:
         """How many more numbers each further curve takes."""
         return 1
+
+    def check_draws(self, draws: Draws) -> None:
+        """Warn if posterior draws show that the prior's settings decide the answer."""
+        if self.has_density or "concentration" not in self.learned:
+            return
+        weight, rows = np.median(draws["concentration"]), len(self.data) / len(self.data.strata)
+        if weight > max(20, rows / 10):
+            warn(
+                f"The learned concentration is about {weight:,.0f}, so the base counts like that "
+                f"many subjects beside a curve's {rows:,.0f}, and narrows the intervals. Untied "
+                "times raise it whether or not the base fits. Use a fixed concentration.",
+                PriorWarning,
+            )
 
     def default_rows(self) -> tuple[Rows, list[str]]:
         """The curves to give when no new data is named, and their labels."""
@@ -129,6 +143,3 @@ class GibbsLaw(Law):
     @abstractmethod
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         """The next state of a chain that has the posterior as its stationary law."""
-
-    def check_draws(self, draws: Draws) -> None:
-        """Warn if the draws show that the law's own settings were too tight."""

@@ -90,6 +90,7 @@ class StickLaw(GibbsLaw):
         return float((base.log_hazard(atoms) - base.cumulative_hazard(atoms)).sum())
 
     def check_draws(self, draws: Draws) -> None:
+        super().check_draws(draws)
         leftover = np.exp(-np.logaddexp(0, draws["stick_logit"]).sum(axis=-1)).mean(axis=0).max()
         if leftover > _MOST_LEFTOVER:
             warn(

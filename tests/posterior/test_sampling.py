@@ -54,6 +54,19 @@ def test_failed_convergence_is_reported_on_every_route(leukemia, route):
     assert fit["posterior"].attrs["convergence"] != "passed"
 
 
+def test_a_runaway_concentration_is_reported_and_loses_no_draws():
+    scenario = bs.diagnostics.Scenario(coefficients=(0.5,))
+    model = bs.models.beta_process(
+        scenario.formula, scenario.simulate(200, 1), concentration=pm.LogNormal.dist(0, 4)
+    )
+    with (
+        pytest.warns(bs.SamplingWarning, match="no curves.*the limit is"),
+        pytest.warns(bs.PriorWarning, match="learned concentration is about"),
+    ):
+        fit = sample(model)
+    assert set(fit["posterior"].data_vars) == {"beta", "concentration", "path_seed"}
+
+
 def test_progress_appears_on_long_work_unless_switched_off(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_PATIENCE", 0)
     model = bs.models.polya_tree("Surv(t, e)", SMALL)
