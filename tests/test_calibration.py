@@ -20,5 +20,4 @@ def test_ranks_detect_a_planted_bug(bug):
 @pytest.mark.parametrize("model", ["beta", "Pólya tree"])
 def test_default_intervals_cover(model):
     table = coverage.judged(coverage.cells(model, coverage.scenarios(model)[1], 200, 40), 0.93)
-    assert table["fits"].min() == 40
     assert not table["low"].any()

@@ -90,7 +90,7 @@ def _coverage(arguments, pool, title, cases, least):
     show(title, coverage.digest(table))
     if table["low"].any():
         print(table[table["low"]].to_string(), "\n")
-    return not table["low"].any() and table["fits"].min() == arguments.replicates
+    return not table["low"].any()
 
 
 def right_censored(arguments, pool):
@@ -129,7 +129,9 @@ def main():
     # Replicates fill the cores, so each stays on one thread.
     os.environ.update(NUMBA_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with (
-        ProcessPoolExecutor(arguments.workers, multiprocessing.get_context("spawn")) as pool,
+        ProcessPoolExecutor(
+            arguments.workers, multiprocessing.get_context("spawn"), coverage.prepare_worker
+        ) as pool,
         TemporaryDirectory() as scratch,
     ):
         arguments.keep = arguments.keep or Path(scratch)

@@ -1,5 +1,6 @@
 """Frequentist coverage of 95% intervals under the default priors."""
 
+import gc
 import zlib
 
 import numpy as np
@@ -17,6 +18,11 @@ MODELS = tuple(name for name in FACTORIES if name != "exponential")
 INTERVAL_MODELS = ("Dirichlet", *SMOOTH)
 # On average, the 5th and 196th of 200 independent draws enclose 95% of the posterior.
 OPTIONS = {"draws": 200, "chains": 1, "tune": 50, "cores": 1, "progressbar": False}
+
+
+def prepare_worker():
+    """Keep the collector off PyMC's many objects, which it would scan again with each fit."""
+    gc.freeze()
 
 
 def scenarios(model):
@@ -53,6 +59,8 @@ def cells(model, scenario, size, replicates, executor=None):
         normality=False,
         **OPTIONS,
     ).isel(size=0)
+    if errors := set(study["error"].values) - {""}:
+        raise RuntimeError(f"Fits of {design} failed: {errors}")
     widths = (study["upper"] - study["lower"]).fillna(np.inf)
     columns = {
         "quantity": study["quantity"],

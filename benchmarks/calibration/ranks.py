@@ -61,14 +61,15 @@ def _simulate(truth, rng):
 
 def _quantities(fit, outcome):
     newdata = {"x": [0.5]} if fit.law.data.columns else None
-    early, late = bs.survival(fit, TIMES, newdata).values.reshape(-1, 2).T
+    curve = bs.survival(fit, TIMES, newdata).values.reshape(-1, 2)
     # Draws from the prior would rank uniformly on anything that does not involve the data.
-    gap = np.abs(early - (outcome.last_seen > TIMES[0]).mean())
+    dead, alive = outcome.upper[:, None] <= TIMES, outcome.time[:, None] > TIMES
+    brier = curve**2 @ dead.sum(axis=0) + (1 - curve) ** 2 @ alive.sum(axis=0)
     names = [
         name for name in (*fit.law.learned, "beta", "frailty_sd", "slope") if name in fit.group
     ]
     parameters = {name: fit.group[name].values.ravel() for name in names}
-    return {"early S": early, "late S": late, "gap to the data": gap} | parameters
+    return {"early S": curve[:, 0], "late S": curve[:, 1], "Brier score": brier} | parameters
 
 
 def _by_bnpsurv(build, rng):
