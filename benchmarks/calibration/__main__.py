@@ -16,7 +16,7 @@ from bnpsurv.posterior.progress import tracked
 
 from ..tables import show
 from . import coverage, ranks
-from .priors import CASES
+from .priors import CASES, NEED_NUTS
 
 
 def _kept(arguments, name, compute):
@@ -66,13 +66,17 @@ def planted_bugs(arguments, pool):
 
 
 def sbc(arguments, pool):
-    return _ranks(arguments, pool, "bs.sample", CASES)
+    direct = [name for name in CASES if name not in NEED_NUTS]
+    return _ranks(arguments, pool, "bs.sample", direct)
 
 
 def sbc_pymc(arguments, pool):
-    return _ranks(arguments, pool, "pm.sample", CASES) & _ranks(
-        arguments, pool, "pm.sample without nutpie", ["beta", "own predictor"]
-    )
+    return _ranks(arguments, pool, "pm.sample", CASES)
+
+
+def sbc_nutpie(arguments, pool):
+    """nutpie compiles for seconds at each fit, so it gets one model of each kind."""
+    return _ranks(arguments, pool, "nutpie", ["beta", "own predictor"])
 
 
 def _coverage(arguments, pool, title, cases, least):
@@ -116,7 +120,7 @@ def false_alarms(arguments, pool):
 
 
 def main():
-    every = (sbc, sbc_pymc, planted_bugs, right_censored, intervals, false_alarms)
+    every = (sbc, sbc_pymc, sbc_nutpie, planted_bugs, right_censored, intervals, false_alarms)
     studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")

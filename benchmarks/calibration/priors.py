@@ -77,3 +77,5 @@ CASES = {
     ),
     "exponential": partial(models.exponential_gamma, CENSORED, shape=3, rate=3),
 }
+NEED_NUTS = ("frailty", "own predictor")
+"""`bs.sample` hands these to `pm.sample`."""

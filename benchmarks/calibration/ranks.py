@@ -11,6 +11,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pymc as pm
+from pymc.sampling.mcmc import assign_step_methods
 from scipy import special, stats
 
 import bnpsurv as bs
@@ -77,10 +78,14 @@ def _by_bnpsurv(build, rng):
     return fit, fit["posterior"].attrs["route"]
 
 
-def _by_pymc(build, rng, **options):
-    options |= OPTIONS | {"quiet": True, "compute_convergence_checks": False}
-    fit = pm.sample(model=build(), random_seed=rng, **options)
-    return fit, fit["posterior"].attrs["inference_library"]
+def _by_pymc(nuts_sampler, build, rng):
+    options = OPTIONS | {"quiet": True, "compute_convergence_checks": False}
+    model = build()
+    fit = pm.sample(model=model, random_seed=rng, nuts_sampler=nuts_sampler, **options)
+    steps = [nuts_sampler]
+    if nuts_sampler == "pymc":
+        steps = sorted(step.__name__ for step in assign_step_methods(model)[1])
+    return fit, " + ".join(steps)
 
 
 def _with_a_bug(counts, build, rng):
@@ -105,8 +110,8 @@ PLANTED_BUGS = {
 }
 SAMPLERS = PLANTED_BUGS | {
     "bs.sample": _by_bnpsurv,
-    "pm.sample": _by_pymc,
-    "pm.sample without nutpie": partial(_by_pymc, nuts_sampler="pymc"),
+    "pm.sample": partial(_by_pymc, "pymc"),
+    "nutpie": partial(_by_pymc, "nutpie"),
 }
 
 
