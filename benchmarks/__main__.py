@@ -19,9 +19,8 @@ from . import cases
 from .tables import show
 
 HERE = Path(__file__).parent
-ONE_THREAD = {
-    "OPENBLAS_NUM_THREADS": "1"
-}  # idle BLAS threads spin, and would count as the peers' CPU time
+# Idle BLAS threads spin, and would count as the peers' CPU time.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1"}
 GROWTH = {
     "Cox": (100_000, 100),
     "Dirichlet": (10_000, 250),
@@ -59,17 +58,8 @@ def peers(folder):
             if name in cases.REAL
             else None
         )
-        lifelines = run(
-            "uv",
-            "run",
-            "-q",
-            "--isolated",
-            "--no-project",
-            "--with",
-            "lifelines",
-            HERE / "lifelines_peer.py",
-            path,
-        )
+        isolated = ("uv", "run", "-q", "--isolated", "--no-project", "--with", "lifelines")
+        lifelines = run(*isolated, HERE / "lifelines_peer.py", path)
         coxph = run("Rscript", HERE / "coxph.R", path)
         table[name] = {
             "bnpsurv, ESS per CPU second": ours["ess_per_cpu"],
@@ -176,14 +166,9 @@ def main():
     parser.add_argument("--call", nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.call:
-        module, function = arguments.call[0].split(".")
-        print(
-            json.dumps(
-                getattr(importlib.import_module(f"benchmarks.{module}"), function)(
-                    *arguments.call[1:]
-                )
-            )
-        )
+        module, name = arguments.call[0].split(".")
+        function = getattr(importlib.import_module(f"benchmarks.{module}"), name)
+        print(json.dumps(function(*arguments.call[1:])))
         return
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     print(f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}\n")

@@ -11,10 +11,12 @@ from .outcomes import Outcome
 from .risk_sets import RiskSets
 
 FAMILIES = {"exponential": "expon", "weibull": "weibull_min", "lognormal": "lognorm"}
+_KNOTS = (0.25, 0.5, 0.75, 0.9)
+_LEAST_EVENTS = 20
 
 
 def choose_base(base: Any, rate: float, argument: str = "base") -> Base:
-    """Read a `base` argument. None is the exponential distribution with the data's crude rate."""
+    """None is the exponential distribution with the data's crude rate."""
     if base is None:
         return Family("exponential", 1 / rate)
     if isinstance(base, Base):
@@ -48,10 +50,6 @@ def fixed_base(base: Any) -> Base:
     if base is None or isinstance(base, str):
         raise ValueError("This needs a fixed base: pass a frozen scipy.stats distribution.")
     return choose_base(base, 1.0)
-
-
-_KNOTS = (0.25, 0.5, 0.75, 0.9)
-_LEAST_EVENTS = 20
 
 
 def hazard_base(base: object, outcome: Outcome) -> Base:

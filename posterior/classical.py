@@ -10,6 +10,12 @@ from ..core.turnbull import turnbull_of
 from ..samplers.laws.hazard import HazardLaw
 from .query import Query
 
+_ESTIMATORS = {
+    "survival": ("Kaplan–Meier", kaplan_meier_of),
+    "cumulative_hazard": ("Nelson–Aalen", nelson_aalen_of),
+    "cumulative_incidence": ("Aalen–Johansen", aalen_johansen_of),
+}
+
 
 def group_of(query: Query, curve: int) -> Outcome | None:
     """The fitted rows that have exactly this curve's covariates, if those define a group."""
@@ -25,48 +31,38 @@ def group_of(query: Query, curve: int) -> Outcome | None:
 
 
 def classical_curve(query: Query, curve: int, name: str, times: Array) -> tuple[str, Array] | None:
-    """The estimate's name, and its values as (time, cause)."""
-    law, group = query.fit.law, group_of(query, curve)
-    if group is not None and group.has_intervals:
-        estimate = turnbull_of(group).table
-        # Inside an innermost interval the estimate is not determined; a line stands for that.
-        finite = estimate[np.isfinite(estimate["time"])]
-        ends = np.stack(
-            [np.minimum(finite["left"], np.nextafter(finite["time"], 0)), finite["time"]], 1
-        )
-        heights = np.stack([finite["survival"] + finite["mass"], finite["survival"]], 1)
-        values = np.interp(times, np.append(0, ends), np.append(1, heights))[:, None]
-        return "Turnbull", values if name == "survival" else -np.log(
-            np.where(values > 1e-9, values, np.nan)
-        )
-    if group is not None:
-        title, estimator = {
-            "survival": ("Kaplan–Meier", kaplan_meier_of),
-            "cumulative_hazard": ("Nelson–Aalen", nelson_aalen_of),
-            "cumulative_incidence": ("Aalen–Johansen", aalen_johansen_of),
-        }[name]
-        values = estimator(group)(times).values[0].reshape(len(times), -1)
-        return title, np.where(times[:, None] <= group.time.max(), values, np.nan)
-    plain = (
-        isinstance(law, HazardLaw)
-        and len(law.reference)
-        and law.causes == 1
-        and not query.fit.is_prior
-    )
-    if (
-        not plain
-        or law.data.design.clusters
-        or query.selection.curve is not None
-        or name == "cumulative_incidence"
-    ):
-        return None
-    row = query.selection.rows[[curve]]
-    cox = fit_cox(law.data, "grouped", reference=row.design[:, 0], reference_offset=row.offset[0])
+    """The estimate of the functional `name`: its title, and its values as (time, cause)."""
+    group = group_of(query, curve)
+    if group is None:
+        return ("Cox estimate", _cox(query, curve, name, times)) if _is_plain_cox(query) else None
+    if group.has_intervals:
+        return "Turnbull", _turnbull(group, name, times)
+    title, estimator = _ESTIMATORS[name]
+    values = estimator(group)(times).values[0].reshape(len(times), -1)
+    return title, np.where(times[:, None] <= group.time.max(), values, np.nan)
+
+
+def _turnbull(group: Outcome, name: str, times: Array) -> Array:
+    """Inside an innermost interval the estimate is not determined; a line stands for that."""
+    steps = turnbull_of(group).table
+    steps = steps[np.isfinite(steps["time"])]
+    ends = np.stack([np.minimum(steps["left"], np.nextafter(steps["time"], 0)), steps["time"]], 1)
+    heights = np.stack([steps["survival"] + steps["mass"], steps["survival"]], 1)
+    values = np.interp(times, np.append(0, ends), np.append(1, heights))[:, None]
+    return values if name == "survival" else -np.log(np.where(values > 1e-9, values, np.nan))
+
+
+def _is_plain_cox(query: Query) -> bool:
+    law, data = query.fit.law, query.fit.law.data
+    if query.fit.is_prior or query.selection.curve is not None or not isinstance(law, HazardLaw):
+        return False
+    return len(law.reference) > 0 and not data.outcome.causes and not data.design.clusters
+
+
+def _cox(query: Query, curve: int, name: str, times: Array) -> Array:
+    data, row = query.fit.law.data, query.selection.rows[[curve]]
+    cox = fit_cox(data, "grouped", reference=row.design[:, 0], reference_offset=row.offset[0])
     when, steps = cox.hazard_steps(int(row.stratum[0]))[:2]
-    steps = steps * (when > (-1 if query.given is None else query.given))
-    totals = (
-        np.append(1, np.cumprod(1 - steps))
-        if name == "survival"
-        else np.append(0, np.cumsum(steps))
-    )
-    return "Cox estimate", totals[np.searchsorted(when, times, "right"), None]
+    steps = np.append(0.0, steps * (when > (-1 if query.given is None else query.given)))
+    totals = np.cumprod(1 - steps) if name == "survival" else np.cumsum(steps)
+    return totals[np.searchsorted(when, times, "right"), None]

@@ -34,7 +34,7 @@ def _p_values(arguments, pool, name, sampler):
 
 
 def _ranks(arguments, pool, sampler, names):
-    names = [name for name in names if name in (arguments.models or names)]
+    names = [name for name in names if name in arguments.models]
     if not names:
         return True
     found = [
@@ -83,17 +83,21 @@ def _coverage(arguments, pool, title, cases, least):
     designs = [
         (model, scenario, size, arguments.replicates)
         for model, scenario in cases
-        if model in (arguments.models or [model])
+        if model in arguments.models and scenario.lifetime in arguments.truths
         for size in arguments.sizes
     ]
+    if not designs:
+        return True
     parts = [
         _kept(arguments, coverage.design_of(*design), partial(coverage.cells, *design, pool))
         for design in tracked(designs, len(designs), title)
     ]
     table = coverage.judged(pd.concat(parts), least)
-    show(title, coverage.digest(table))
-    if table["low"].any():
-        print(table[table["low"]].to_string(), "\n")
+    show(f"{title}, {arguments.replicates} replicates", coverage.digest(table))
+    for flag, heading in (("low", "Too low"), ("high", "Significantly above 97%")):
+        if table[flag].any():
+            shown = table.loc[table[flag], ["design", "quantity", "coverage", "width"]]
+            print(f"{heading}:\n\n{shown.to_string(index=False)}\n")
     return not table["low"].any()
 
 
@@ -126,7 +130,9 @@ def main():
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")
     parser.add_argument("--replicates", type=int, default=400)
     parser.add_argument("--sizes", type=int, nargs="+", default=[50, 200, 1000])
-    parser.add_argument("--models", nargs="+", help="as the tables name them; the default is all")
+    parser.add_argument("--truths", nargs="+", choices=coverage.TRUTHS, default=coverage.TRUTHS)
+    models = sorted({*CASES, *coverage.MODELS})
+    parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="a folder of results, to resume a stopped run")
     arguments = parser.parse_args()

@@ -72,14 +72,13 @@ def cells(model, scenario, size, replicates, executor=None):
 
 
 def judged(table, least):
-    """Mark the cells from n = 200 on that are significantly below `least`, by Holm's test at 5%."""
-    table = table.assign(coverage=table["covered"] / table["fits"], low=False).reset_index(
-        drop=True
-    )
+    """From n = 200 on, mark the cells `low` under `least` and `high` over 97%, by Holm at 5%."""
+    table = table.reset_index(drop=True)
+    table = table.assign(coverage=table["covered"] / table["fits"], low=False, high=False)
     large = table["size"] >= 200
-    table.loc[large, "low"] = (
-        holm(stats.binom.cdf(table["covered"], table["fits"], least)[large]) < 0.05
-    )
+    covered, fits = table.loc[large, "covered"], table.loc[large, "fits"]
+    table.loc[large, "low"] = holm(stats.binom.cdf(covered, fits, least)) < 0.05
+    table.loc[large, "high"] = holm(stats.binom.sf(covered - 1, fits, 0.97)) < 0.05
     return table
 
 
@@ -89,7 +88,6 @@ def digest(table):
     for (model, size), part in table.groupby(["model", "size"], sort=False):
         curve = part[part["quantity"].str.startswith("S(")]
         rows[f"{model}, n = {size:,}"] = {
-            "fits a cell": part["fits"].min(),
             "cells": len(part),
             "lowest": f"{part['coverage'].min():.1%}",
             "mean": f"{part['coverage'].mean():.1%}",

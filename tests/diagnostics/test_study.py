@@ -12,8 +12,9 @@ QUIET = {"random_seed": 1, "progressbar": False, "draws": 200, "chains": 2, "tun
 
 
 @pytest.mark.parametrize("observation", ["exact", "rounded", "grouped", "current status", "visits"])
-def test_simulated_data_have_the_stated_truth(observation):
-    scenario = Scenario("bathtub", censoring=0.7, observation=observation)
+@pytest.mark.parametrize("lifetime", ["bathtub", "two waves"])
+def test_simulated_data_have_the_stated_truth(lifetime, observation):
+    scenario = Scenario(lifetime, censoring=0.7, observation=observation)
     frame, times = scenario.simulate(20_000, 1), scenario.horizon * np.array([0.25, 0.5, 0.75])
     estimator = bs.diagnostics.kaplan_meier if "event" in frame else bs.diagnostics.turnbull
     np.testing.assert_allclose(
