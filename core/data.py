@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 
 from .arrays import Array, group_rows
 from .columns import Column, Frame, as_factor
+from .comparisons import refuse_doubtful_comparisons
 from .design import Design, Rows
 from .design_checks import REGRESSION_MODELS
 from .notices import DataWarning, PriorWarning, rows_at, some, warn
@@ -159,6 +161,8 @@ def read(
         name: pd.isna(columns[name]) for name in (*on_the_right, *([subject] if subject else []))
     }
     positions = _complete_rows(masks, missing)
+    nodes = chain(call.arguments, terms.factors, *terms.special.values())
+    refuse_doubtful_comparisons(syntax, nodes, columns)
     if len(positions) < len(columns[syntax.columns[0]]):
         columns = {name: _take(column, positions) for name, column in columns.items()}
     outcome = call.read(columns, positions)

@@ -54,7 +54,14 @@ def test_every_model_refuses_bad_outcomes(change, message):
     ("formula", "change", "message"),
     [
         ("Surv(t, e == 2)", {"e": [1, 2, None, 2, 1, 2]}, "'e' in 1 row"),
-        ("Surv(t, g == 2)", {}, "values like 'a', not 2"),
+        ("Surv(t, g == 2)", {}, "values like 'a', 'b', not 2"),
+        ("Surv(t, x == 'a')", {}, "values like .*, not 'a'"),
+        ("Surv(t, g != 'A')", {}, "no row matches.*'a', 'b', not 'A'"),
+        ("Surv(t, g != 'A')", {"g": ["a"] * 6}, "no row matches"),
+        ("Surv(t, (g == 'a') | ('B' == g))", {}, "not 'B'"),
+        ("Surv(t, e) ~ isin(g, ['a', 'c'])", {}, "not 'c'"),
+        ("Surv(t, e) ~ strata(g >= 'b')", {}, "by the alphabet"),
+        ("Surv(t, e) ~ I(g >= 'b')", {}, "by the alphabet"),
         ("Surv(a, t, e)", {"a": [0, 3, 0, 0, 0, 0]}, "'t' is before 'a'"),
         ("Surv(a, t, e)", {"a": [1, 0, 0, 0, 0, 0]}, "never at risk"),
         ("Interval(t, r)", {"r": [2, 1, 4, 5, 6, 7]}, "'t' exceeds 'r'"),
@@ -91,6 +98,10 @@ def test_every_model_refuses_bad_outcomes(change, message):
 def test_errors_name_the_cause(formula, change, message):
     with pytest.raises(ValueError, match=message):
         intake(formula, CLEAN | change)
+
+
+def test_a_group_without_events_may_name_the_events_code():
+    assert not intake("Surv(t, g == 'dead')", CLEAN | {"g": ["alive"] * 6}).outcome.status.any()
 
 
 @pytest.mark.parametrize(
