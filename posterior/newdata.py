@@ -57,7 +57,7 @@ class Selection:
     """Coded rows, and how they make up the labelled curves.
 
     `curve` gives each row's curve, where rows are averaged or form a path. `start` is set for a
-    path, and `predictor` is (draw, row).
+    path, and `predictor` is (draw, row). `note` follows the curves' figures in tables and plots.
     """
 
     rows: Rows
@@ -66,6 +66,7 @@ class Selection:
     start: Array | None = None
     predictor: Array | None = None
     checked: bool = True
+    note: str = ""
 
     @property
     def averages(self) -> bool:
@@ -91,7 +92,7 @@ def select(fit: Fit, newdata: Any) -> Selection:
     if isinstance(newdata, Selection):
         return newdata
     if newdata is None:
-        return Selection(*fit.law.default_rows())
+        return _default(fit)
     if isinstance(newdata, Predictor):
         return _predictor(fit, newdata)
     if isinstance(newdata, Population):
@@ -100,6 +101,16 @@ def select(fit: Fit, newdata: Any) -> Selection:
         return _path(fit, newdata)
     columns, count = _read(fit, newdata)
     return Selection(_code(fit, columns, count), _labels(columns, count))
+
+
+def _default(fit: Fit) -> Selection:
+    data, (rows, labels) = fit.law.data, fit.law.default_rows()
+    adjusted = data.design.terms.columns("covariates", "offset") or "predictor" in fit.draws
+    if not adjusted or labels != data.strata:
+        return Selection(rows, labels)
+    # Under the name of a group alone, this curve would pass for the group's average.
+    labels = ["reference"] if labels == ["all"] else labels
+    return Selection(rows, labels, note="at the reference covariates")
 
 
 def own_rows(fit: Fit) -> Selection:

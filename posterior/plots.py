@@ -128,7 +128,7 @@ def _plot(
         axes[0, -1].plot([], [], "--", color="0.3", lw=1, label=overlay)
     kind = "simultaneous" if style.simultaneous else "pointwise"
     source = "Prior" if query.fit.is_prior else "Posterior"
-    heading = f"{source} median, {100 * style.prob:g}% {kind} band"
+    heading = f"{source} median, {100 * style.prob:g}% {kind} band\n{query.selection.note}".strip()
     axes[0, -1].legend(
         title=heading, frameon=False, fontsize="small", title_fontsize="small", alignment="left"
     )

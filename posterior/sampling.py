@@ -20,7 +20,7 @@ from ..samplers.plan import Plan
 from .convergence import LARGEST_RHAT, convergence_problems, sampler_stat
 from .evaluate import evaluate
 from .fit import Fit, open_fit
-from .newdata import Selection
+from .newdata import select
 from .routes import Run, Sampled, sample_gibbs, sample_marginal
 
 _MOST_STORED_CURVES = 12
@@ -154,7 +154,7 @@ def survival_on_a_grid(
     fit: Fit, progressbar: bool = False, cores: int | None = None
 ) -> xr.DataArray:
     """The default curves at a few quantiles of the event times."""
-    data, selection = fit.law.data, Selection(*fit.law.default_rows())
+    data, selection = fit.law.data, select(fit, None)
     outcome = data.outcome
     events = outcome.last_seen[outcome.status > 0] if outcome.status.any() else outcome.time
     inside = events[events < data.follow_up.min()]

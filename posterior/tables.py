@@ -40,7 +40,7 @@ def summary(
     those of groups in the data, and otherwise by stratum. A `Population` has no median.
     """
     query = Query(fit, newdata, given)
-    fit, labels = query.fit, query.selection.labels
+    fit, labels, note = query.fit, query.selection.labels, query.selection.note
     tau = float(query.follow_up.min()) if tau is None else tau
     parts = [_hazard_ratios(fit, prob)] if "beta" in fit.draws else []
     groups, subject = _groups(query), fit.law.data.subject
@@ -55,10 +55,11 @@ def summary(
         parts.append(pd.DataFrame(columns).assign(text=list(map(str, values))))
     if not query.selection.averages:
         medians = pd.DataFrame(_estimates(quantiles_of(query, 0.5), prob))
-        parts.append(_rows("median", labels, medians.where(medians.le(query.follow_up, axis=0))))
+        reached = medians.where(medians.le(query.follow_up, axis=0))
+        parts.append(_rows("median", labels, reached, note))
     since = "" if given is None else f" from {given:g}"
     areas = _estimates(rmst(fit, tau, query.selection, given=given), prob)
-    parts.append(_rows(f"RMST{since} to {tau:g}", labels, pd.DataFrame(areas)))
+    parts.append(_rows(f"RMST{since} to {tau:g}", labels, pd.DataFrame(areas), note))
     table = pd.concat(parts).set_index(["quantity", "of"])
     text = f"median ({100 * prob:g}% interval)"
     table = table[[*table.columns.drop("text"), "text"]]
@@ -66,10 +67,10 @@ def summary(
     return table
 
 
-def _rows(quantity: str, labels: Any, values: pd.DataFrame) -> pd.DataFrame:
+def _rows(quantity: str, labels: Any, values: pd.DataFrame, note: str = "") -> pd.DataFrame:
     words = values.map(lambda value: NOT_REACHED if np.isnan(value) else f"{value:.4g}")
     text = words["estimate"] + " (" + words["lower"] + " to " + words["upper"] + ")"
-    return values.assign(quantity=quantity, of=labels, text=text)
+    return values.assign(quantity=quantity, of=labels, text=(text + f" {note}").str.strip())
 
 
 def _hazard_ratios(fit: Fit, prob: float) -> pd.DataFrame:

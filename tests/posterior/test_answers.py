@@ -148,6 +148,18 @@ def test_other_overlays(veteran_fit):
         assert legend.get_texts()[-1].get_text() == name
 
 
+def test_a_curve_at_the_reference_covariates_says_so(veteran):
+    for terms, first, noted in (
+        ("karno", "reference", True),
+        ("karno + strata(trt)", "trt=1", True),
+        ("strata(trt)", "trt=1", False),
+    ):
+        fit = quick(bs.models.beta_process(f"Surv(time, status) ~ {terms}", veteran))
+        assert ("reference" in bs.summary(fit).loc[("median", first), "text"]) == noted
+        legend = bs.plot_survival(fit).viz["figure"].item().axes[0].get_legend()
+        assert ("reference" in legend.get_title().get_text()) == noted
+
+
 def test_rows_that_happen_to_match_a_continuous_covariate_are_no_group(veteran):
     fit = quick(bs.models.beta_process("Surv(time, status) ~ karno", veteran))
     rows = {"karno": [60]}
