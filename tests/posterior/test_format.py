@@ -8,12 +8,13 @@ import pymc as pm
 import pytest
 import xarray as xr
 from helpers import quick, sample
-from saved_fits.make import CASES, answers
+from saved_fits.make import CASES, MISREAD_IN_VERSION_2, answers
 
 import bnpsurv as bs
 from bnpsurv.samplers.record import FORMAT_VERSION
 
 SAVED = Path(__file__).parents[1] / "saved_fits"
+FILES = sorted(SAVED.glob("*/*.nc"))
 
 
 def with_record(fit, **changes):
@@ -23,11 +24,16 @@ def with_record(fit, **changes):
     return fit
 
 
-@pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_saved_fits_give_the_answers_they_gave(version, name):
-    fit = xr.load_datatree(SAVED / f"format_{version}" / f"{name}.nc")
-    np.testing.assert_allclose(answers(name, fit), fit["answers"]["values"], rtol=1e-8)
+@pytest.mark.filterwarnings("ignore:Nobody is at risk", "ignore:Passing more than 2")
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_saved_fits_give_the_answers_they_gave(path):
+    fit = xr.load_datatree(path)
+    np.testing.assert_allclose(answers(path.stem, fit), fit["answers"]["values"], rtol=1e-8)
+
+
+def test_every_case_has_a_saved_fit():
+    assert {path.stem for path in SAVED.glob(f"format_{FORMAT_VERSION}/*.nc")} >= set(CASES)
+    assert {path.stem for path in SAVED.glob("format_2/*.nc")} >= set(MISREAD_IN_VERSION_2)
 
 
 @pytest.mark.parametrize(("version", "shape", "share"), [(1, 2, 1 / 4), (2, 1, 1 / 50)])

@@ -1,6 +1,6 @@
 """Write one small fit of each kind, with its answers, into the folder given as an argument.
 
-Run it once for each new format version. Files of released versions are never written again.
+Run it once for each new format version. A file that exists is never written again.
 """
 
 import sys
@@ -10,11 +10,22 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy import stats
 
 import bnpsurv as bs
 from bnpsurv.core.notices import silenced
 
 ARMS = ("leukemia", "Surv(weeks, relapse) ~ arm")
+CAUSES = ("melanoma", "CompetingRisks(days, status, censored=2) ~ ulc")
+
+
+def own_predictor(formula, data):
+    with pm.Model() as model:
+        effect = pm.Normal("effect")
+        bs.models.proportional_hazards(formula, data, effect * (data["karno"].to_numpy() / 20 - 3))
+    return model
+
+
 CASES = {
     "beta": (
         bs.models.beta_process,
@@ -25,11 +36,7 @@ CASES = {
         partial(bs.models.gamma_process, concentration=pm.Gamma.dist(2, 1), base="weibull"),
         *ARMS,
     ),
-    "compound": (
-        bs.models.compound_poisson,
-        "melanoma",
-        "CompetingRisks(days, status, censored=2) ~ ulc",
-    ),
+    "compound": (bs.models.compound_poisson, *CAUSES),
     "frailty": (bs.models.beta_process, "kidney", "Surv(time, status) ~ sex + frailty(id)"),
     "custom": (
         partial(
@@ -48,18 +55,58 @@ CASES = {
     "mixture": (partial(bs.models.stick_breaking, kernel="weibull"), *ARMS),
     "tree": (partial(bs.models.polya_tree, depth=4), *ARMS),
     "exponential": (bs.models.exponential_gamma, *ARMS),
+    "scipy_base": (partial(bs.models.beta_process, base=stats.gamma(2, scale=8)), *ARMS),
+    "open_scipy_base": (
+        partial(bs.models.dirichlet_process, base=stats.truncnorm(0, np.inf, scale=20)),
+        *ARMS,
+    ),
+    "piecewise": (
+        partial(bs.models.gamma_process, concentration=bs.processes.Piecewise([10], [20, 1])),
+        *ARMS,
+    ),
+    "cuts": (partial(bs.models.polya_tree, cuts=[6, 10, 20], base="exponential"), *ARMS),
+    "offset": (bs.models.beta_process, "veteran", "Surv(time, status) ~ age + offset(-karno / 30)"),
+    "predictor": (own_predictor, "veteran", "Surv(time, status) ~ strata(trt)"),
+    "incidence": (bs.models.beta_process, *CAUSES),
+    "censoring": (partial(bs.models.observable_dirichlet, censoring_base="weibull"), *CAUSES),
+    "jump_rate": (partial(bs.models.compound_poisson, rate=0.5, jump=(0.01, 0.2)), *ARMS),
+    "transforms": (
+        bs.models.beta_process,
+        "veteran",
+        "Surv(time, status == 1) ~ cr(age, df=3, constraints='center') + poly(karno, 2)"
+        " + C(celltype, Treatment('large')) * scale(np.log(diagtime))"
+        " + C(prior, contr.sum):I(trt == 2) + strata((age > 60) & (karno < 80))",
+    ),
+}
+MISREAD_IN_VERSION_2 = {
+    "nested": "Surv(time, status) ~ karno %in% celltype",
+    "square": "Surv(time, status) ~ age + age^2",
+    "third_argument": "Surv(time, status) ~ maximum(age, karno, diagtime)",
+    "conditions": "Surv(time, status) ~ I(isin(celltype, ['large']) + (age > 60))"
+    " + I(-(karno > 50)) + I((age > 50) & (trt == 1) == False) + 2:diagtime + {prior / 10}",
+    "unidentified": "Surv(100 * trt, 100 * trt + time / 10, status) ~ age + trt",
+}
+"""Formulas that now mean something else, or are refused. Their fits keep the meaning they had."""
+FURTHER = {
+    "incidence": [bs.cumulative_incidence],
+    "censoring": [bs.cumulative_incidence, bs.censoring_survival],
 }
 
 
 def answers(name, fit):
-    rows = bs.datasets.load(CASES[name][1]).iloc[[0, -1]]
+    rows = bs.datasets.load(CASES[name][1] if name in CASES else "veteran").iloc[[0, -1]]
+    if name == "predictor":
+        rows = bs.Predictor(fit["posterior"]["effect"] * xr.DataArray([-1, 1], dims="new"), rows)
     parts = [bs.survival(fit, [5, 17], rows), bs.rmst(fit, 20), bs.quantile(fit, 0.1, rows)]
+    parts += [curve(fit, [1000, 3000], rows) for curve in FURTHER.get(name, ())]
     return np.concatenate([part.values.ravel() for part in parts])
 
 
 if __name__ == "__main__":
     for name, (factory, study, formula) in CASES.items():
+        if (path := Path(sys.argv[1], f"{name}.nc")).exists():
+            continue
         with silenced():
             fit = bs.sample(factory(formula, bs.datasets.load(study)), 4, 1, 1, False, tune=50)
         fit["answers"] = xr.Dataset({"values": ("answer", answers(name, fit))})
-        fit.to_netcdf(Path(sys.argv[1], f"{name}.nc"), mode="w-")
+        fit.to_netcdf(path)
