@@ -6,7 +6,7 @@ from .core.notices import DataWarning, PriorWarning, SamplingWarning
 from .core.polya_tree import PolyaTree
 from .models import processes
 from .posterior.bands import band, contrast
-from .posterior.fit import describe_prior
+from .posterior.description import describe_prior
 from .posterior.functionals import (
     censoring_survival,
     cumulative_hazard,

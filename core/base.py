@@ -6,16 +6,18 @@ times of shape (draws or 1, k) or (k,), and return (draws or 1, k).
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import special, stats
 
+from . import schema
 from .arrays import Array, Draws
 from .notices import rows_at, some
 from .outcomes import Outcome
 
 _END_OF_SUPPORT = 750.0  # exp(-750) is 0 in double precision
+_LARGEST_COUNT = 1_000
 
 
 class Base(ABC):
@@ -40,8 +42,8 @@ class Base(ABC):
     def time_at(self, clock: Array) -> Array:
         """The inverse of `cumulative_hazard`."""
 
-    @abstractmethod
-    def to_record(self) -> dict[str, Any]: ...
+    def to_record(self) -> schema.Base:
+        raise ValueError(f"A fit cannot hold a base of the kind {type(self).__name__}.")
 
     def check(self, outcome: Outcome, positions: Array, has_jumps: bool = True) -> None:
         """Refuse data that this distribution calls impossible."""
@@ -117,8 +119,9 @@ class Family(Base):
                 return self.scale * np.exp(-self.shape * special.ndtri_exp(-clock))
             return self.scale * (clock if self.name == "exponential" else clock ** (1 / self.shape))
 
-    def to_record(self) -> dict[str, Any]:
-        return {"kind": "family", **vars(self)}
+    def to_record(self) -> schema.FamilyBase:
+        name, prefix = cast(Any, (self.name, self.prefix))
+        return schema.FamilyBase(name, float(self.scale), float(self.shape), self.learn, prefix)
 
     def __str__(self) -> str:
         shape = "" if self.name == "exponential" else f", shape {self.shape:.4g}"
@@ -133,12 +136,22 @@ class SciPyBase(Base):
     name: str
     parameters: dict[str, float]
 
+    def __post_init__(self) -> None:
+        if not isinstance(self._family, stats.rv_continuous):
+            raise ValueError(f"{self.name!r} is not a continuous distribution of scipy.stats.")
+        shapes = set((self._family.shapes or "").replace(",", " ").split())
+        if self.parameters.keys() - {"loc", "scale"} != shapes:
+            raise ValueError(f"{self.name} takes the parameters {sorted(shapes)}, loc and scale.")
+        # The distributions with a count take time and memory in proportion to it.
+        if self.parameters.get("n", 0) > _LARGEST_COUNT:
+            raise ValueError(f"The n of {self.name} can be at most {_LARGEST_COUNT:,}.")
+        with np.errstate(all="ignore"):
+            if not self._family.support(**self.parameters)[0] >= 0:
+                raise ValueError(f"{self} is not a distribution on [0, ∞).")
+
     @property
     def _family(self) -> Any:
-        family = getattr(stats, self.name, None)
-        if not isinstance(family, stats.rv_continuous):
-            raise ValueError(f"{self.name!r} is not a continuous distribution of scipy.stats.")
-        return family
+        return vars(stats).get(self.name)
 
     def cumulative_hazard(self, times: Array) -> Array:
         with np.errstate(divide="ignore"):
@@ -156,8 +169,8 @@ class SciPyBase(Base):
         times[~early] = self._family.isf(np.exp(-clock[~early]), **self.parameters)
         return times
 
-    def to_record(self) -> dict[str, Any]:
-        return {"kind": "scipy", **vars(self)}
+    def to_record(self) -> schema.SciPyBase:
+        return schema.SciPyBase(self.name, self.parameters)
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(f'{k}={v:.4g}' for k, v in self.parameters.items())})"
@@ -184,8 +197,8 @@ class StepHazard(Base):
         piece = self._piece(self._clock, clock)
         return self.starts[piece] + (clock - self._clock[piece]) / self.rates[piece]
 
-    def to_record(self) -> dict[str, Any]:
-        return {"kind": "steps", "starts": self.starts.tolist(), "rates": self.rates.tolist()}
+    def to_record(self) -> schema.StepBase:
+        return schema.StepBase(self.starts.tolist(), self.rates.tolist())
 
     def __str__(self) -> str:
         steps = zip(self.rates, self.starts, strict=True)
@@ -225,9 +238,6 @@ class Minimum(Base):
             low, high = np.where(above, low, middle), np.where(above, middle, high)
         return high
 
-    def to_record(self) -> dict[str, Any]:
-        return {"first": self.first.to_record(), "second": self.second.to_record()}
-
 
 def log_mass(low: Array, high: Array) -> Array:
     """The log of a base's probability between two values of its clock."""
@@ -235,6 +245,9 @@ def log_mass(low: Array, high: Array) -> Array:
         return np.log(-np.expm1(low - high)) - low
 
 
-def base_from_record(record: dict[str, Any]) -> Base:
-    kinds: dict[str, Any] = {"family": Family, "scipy": SciPyBase, "steps": StepHazard}
-    return kinds[record["kind"]](**{k: v for k, v in record.items() if k != "kind"})
+def base_from_record(record: schema.Base) -> Base:
+    if isinstance(record, schema.FamilyBase):
+        return Family(record.name, record.scale, record.shape, record.learn, record.prefix)
+    if isinstance(record, schema.SciPyBase):
+        return SciPyBase(record.name, record.parameters)
+    return StepHazard(record.starts, record.rates)

@@ -1,12 +1,8 @@
-"""Columns of any frame, reduced to three kinds: floats, and categories of text or of numbers."""
+"""The kinds of column that models read, and their levels."""
 
-import datetime
-import numbers
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 
@@ -14,96 +10,27 @@ from .arrays import Array
 from .notices import some
 
 type Column = Any
-"""A float array with NaN for missing values, or a `pd.Categorical` of plain Python values."""
+"""A `pd.Categorical` of plain Python values, or an array of numbers with NaN for missing values.
 
-_TEMPORAL = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+The numbers are floats, or Python's integers where floats would round some of them.
+"""
 
-
-class Frame:
-    """A pandas or polars frame, or a dict of arrays. Rows are matched by position."""
-
-    def __init__(self, data: Any) -> None:
-        self._source: Any = data
-        if isinstance(data, Mapping | pd.DataFrame):
-            self.names = [name for name in data if isinstance(name, str)]
-            return
-        self._source = nw.from_native(data, eager_only=True, pass_through=True)
-        if not isinstance(self._source, nw.DataFrame):
-            raise TypeError(
-                "The data must be a pandas or polars frame or a dict of arrays, "
-                f"not a {type(data).__name__}."
-            )
-        self.names = self._source.columns
-
-    def read(self, names: Iterable[str]) -> dict[str, Column]:
-        columns = {name: _reduce(name, self._series(name)) for name in names}
-        lengths = {name: len(column) for name, column in columns.items()}
-        if len(set(lengths.values())) > 1:
-            raise ValueError(f"The columns differ in length: {lengths}.")
-        return columns
-
-    def _series(self, name: str) -> pd.Series:
-        if name not in self.names:
-            raise ValueError(f"Column {name!r} is needed, but the columns are {self.names[:30]}.")
-        values = self._source[name]
-        if len(getattr(values, "shape", ())) > 1:
-            raise ValueError(f"Column {name!r} is not one column. Is its name used twice?")
-        if not isinstance(values, nw.Series):
-            return pd.Series(values)
-        if isinstance(values.dtype, nw.Enum):
-            return pd.Series(pd.Categorical(values.to_list(), values.dtype.categories))
-        return pd.Series(values.to_numpy() if values.dtype.is_numeric() else values.to_list())
-
-
-def _reduce(name: str, series: pd.Series) -> Column:
-    if series.dtype.kind in "iuf" and not isinstance(series.dtype, pd.CategoricalDtype):
-        values = series.to_numpy(dtype=float, na_value=np.nan, copy=True)
-        if series.dtype.kind == "f" and series.dtype.itemsize == 4:
-            # Single precision 0.1 is 0.10000000149, which would lie after a query at 0.1.
-            distinct, inverse = np.unique(values.astype(np.float32), return_inverse=True)
-            return distinct.astype(str).astype(float)[inverse]
-        return values
-    declared = isinstance(series.dtype, pd.CategoricalDtype)
-    if declared:
-        series = series.cat.remove_unused_categories()
-        codes, levels = series.cat.codes.to_numpy(), series.cat.categories.tolist()
-    else:
-        codes, found = pd.factorize(series)
-        levels = found.tolist()
-    if any(isinstance(level, _TEMPORAL) for level in levels[:100]):
-        raise ValueError(
-            f"Column {name!r} holds dates or durations, which have no unit of their own. "
-            'Convert it to a number, such as (end - start) / pd.Timedelta("1D") for days.'
-        )
-    if levels and all(isinstance(level, bool | np.bool_) for level in levels):
-        levels = [bool(level) for level in levels]
-    elif all(isinstance(level, numbers.Number) for level in levels):
-        levels = [float(level) for level in levels]
-        if not declared or not levels:
-            return np.array([*levels, np.nan])[codes]
-    else:
-        levels = [str(level) for level in levels]
-        _refuse_near_twins(name, levels)
-    kept = [level for level in levels if not isinstance(level, str) or level.strip()]
-    kept = kept if declared else sorted(kept)
-    recode = np.append(pd.Index(kept, dtype=object).get_indexer(levels), -1)
-    return pd.Categorical.from_codes(recode[codes], kept)
-
-
-def _refuse_near_twins(name: str, levels: list[str]) -> None:
-    seen: dict[str, str] = {}
-    for level in levels:
-        key = unicodedata.normalize("NFKC", level).strip().casefold()
-        if key and key in seen:
-            raise ValueError(
-                f"Column {name!r} has the values {seen[key]!r} and {level!r}, which differ only in "
-                "spaces, case or encoding. Make them equal, or name them clearly apart."
-            )
-        seen[key] = level
+LARGEST_EXACT = 2**53
+"""From here on, several integers share one float."""
 
 
 def is_text(column: Column) -> bool:
-    return isinstance(column, pd.Categorical) and isinstance(column.categories[0], str)
+    return isinstance(column, pd.Categorical) and any(
+        isinstance(level, str) for level in column.categories[:1]
+    )
+
+
+def is_flag(column: Column) -> bool:
+    return isinstance(column, pd.Categorical) and column.categories.dtype == bool
+
+
+def holds_long_integers(column: Column) -> bool:
+    return isinstance(column, np.ndarray) and column.dtype == object
 
 
 def as_numbers(name: str, column: Column) -> Array:
@@ -118,7 +45,23 @@ def as_numbers(name: str, column: Column) -> Array:
 
 def as_factor(values: Any) -> pd.Categorical:
     """Categories in their declared order, or else sorted."""
+    if holds_long_integers(values):
+        codes, levels = pd.factorize(values, sort=True)
+        return pd.Categorical.from_codes(codes, pd.Index(levels, dtype=object))
     return pd.Categorical(values).remove_unused_categories()
+
+
+def take(column: Column, rows: Array) -> Column:
+    taken = column[rows]
+    return taken.remove_unused_categories() if isinstance(taken, pd.Categorical) else taken
+
+
+def combine(factors: Sequence[pd.Categorical]) -> tuple[Array, Array]:
+    """A code for each combination of levels that occurs, and the first row that has each."""
+    codes = np.zeros(len(factors[0]), np.int64)
+    for factor in factors:
+        codes = pd.factorize(codes * (len(factor.categories) + 1) + factor.codes, sort=True)[0]
+    return codes, np.unique(codes, return_index=True)[1]
 
 
 def label(level: Any) -> str:
@@ -128,7 +71,9 @@ def label(level: Any) -> str:
     return str(level)
 
 
-def match_levels(name: str, values: Any, levels: list[Any]) -> Array:
+def match_levels(
+    name: str, values: Any, levels: list[Any], lack: str = "which the fitted data does not have"
+) -> Array:
     """The position of each value among the known levels."""
     found = as_factor(values)
     known = {label(level): index for index, level in enumerate(levels)}
@@ -139,17 +84,28 @@ def match_levels(name: str, values: Any, levels: list[Any]) -> Array:
     codes = recode[found.codes]
     if (codes < 0).any():
         unseen = dict.fromkeys(map(label, np.asarray(found, dtype=object)[codes < 0]))
+        shown = (
+            text if text == text.strip() and text.isprintable() else repr(text) for text in unseen
+        )
         raise ValueError(
-            f"{name!r} has the value {some(unseen)}, which the fitted data does not have. "
+            f"{name!r} has the value {some(shown)}, {lack}. "
             f"The known levels are {some(map(label, levels), 30)}."
         )
     return codes
 
 
-def read_numbers(name: str, values: Any) -> Array:
-    if np.ndim(values) > 1 or not np.size(values):
-        raise ValueError(f"{name} must be a number or a flat, non-empty list of numbers.")
-    numbers = as_numbers(name, Frame({name: np.atleast_1d(values)}).read([name])[name])
-    if (wrong := ~(np.isfinite(numbers) & (numbers >= 0))).any():
-        raise ValueError(f"{name} must be finite and not negative, but has {some(numbers[wrong])}.")
-    return numbers
+def refuse_rounded_levels(name: str, values: Column) -> None:
+    """Refuse floats as the names of groups where they cannot tell the groups apart."""
+    levels = as_factor(values).categories
+    if levels.dtype.kind != "f":
+        return
+    if (np.isfinite(levels) & (np.abs(levels) >= LARGEST_EXACT)).any():
+        raise ValueError(
+            f"{name!r} holds floats as large as {np.abs(levels).max():.3g}, so different "
+            "identifiers may have been rounded to one. Read the column as text or as Int64."
+        )
+    if (close := pd.Index(list(map(label, levels))).duplicated(keep=False)).any():
+        raise ValueError(
+            f"{name!r} has the values {some(levels[close].tolist())}, which differ only by "
+            f"rounding error. Round them, as in round({name}, 6)."
+        )

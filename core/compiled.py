@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -34,9 +35,12 @@ def _decorator(**options: Any) -> Any:
     def decorate(function: Any) -> Any:
         # Numba's cache watches one file, and would keep a kernel whose callee in another changed.
         function.__qualname__ += "_" + _source_digest(function.__module__)
-        return numba.njit(
-            function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
+        compiled = numba.njit(
+            function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
         )
+        with suppress(RuntimeError):  # Numba found no folder that it may write to
+            compiled.enable_caching()
+        return compiled
 
     return decorate
 
@@ -68,7 +72,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.given and str(started.data["dispatcher"].__module__).startswith("bnpsurv."):
             self.given = True
             logging.getLogger("bnpsurv").warning(
-                "bnpsurv is compiling its kernels. They are kept on disk for later runs."
+                "bnpsurv is compiling its kernels. If it can write to disk, it keeps them there."
             )
 
     def on_end(self, ended: Any) -> None:

@@ -10,6 +10,7 @@ from scipy import special
 from .arrays import Array
 from .cox_likelihood import TIES, CoxLikelihood, CoxTerms
 from .data import SurvivalData, read
+from .design_checks import unidentified
 from .display import ShownAsTable
 from .estimators import Z95
 from .notices import DataWarning, some, warn
@@ -91,7 +92,9 @@ def fit_cox(
     design /= spread[:, None]
     likelihood = CoxLikelihood(sets, design, rows.offset[sets.order] - rows.offset.mean(), ties)
     coef = np.zeros(len(names))
-    terms, ridge = likelihood(coef), 1e-11 * np.eye(len(names))
+    terms = likelihood(coef)
+    # Large enough to outlast rounding, so that a flat direction leaves the matrix invertible.
+    ridge = (1e-11 + 1e-14 * np.abs(terms.information).max(initial=0)) * np.eye(len(names))
 
     def errors() -> Array:
         return np.sqrt(np.abs(np.diag(np.linalg.inv(terms.information + ridge))))
@@ -135,10 +138,16 @@ def cox(formula: str, data: Any, *, ties: str = "efron", missing: str = "raise")
     The result has `coef`, `information`, `covariance`, `table`, and `baseline` at the mean row.
     """
     supports = {"regression", "entry", "offset"}
-    fit = fit_cox(read(formula, data, model="cox", supports=supports, missing=missing), ties)
-    if fit.infinite:
+    found = read(formula, data, model="cox", supports=supports, missing=missing)
+    fit, events = fit_cox(found, ties), found.outcome.status > 0
+    flat = (
+        unidentified(found.design, found.outcome, events) if fit.infinite and events.any() else []
+    )
+    if flat:
+        warn(f"No event's risk set can identify {some(map(repr, flat))}.", DataWarning)
+    if separated := [name for name in fit.infinite if name not in flat]:
         warn(
-            f"The estimate for {some(map(repr, fit.infinite))} is not finite: the events are "
+            f"The estimate for {some(map(repr, separated))} is not finite: the events are "
             "separated from the rest, or there are too few.",
             DataWarning,
         )

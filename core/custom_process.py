@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
+from . import schema
 from .arrays import Array, Draws
-from .base import StepHazard
+from .base import StepHazard, base_from_record
 from .jump_density import LOG_RISKS, LOG_SIZES, TABLE, JumpDensity
 from .outcomes import Outcome
 from .processes import LevyProcess
@@ -118,6 +119,7 @@ class TabulatedProcess(LevyProcess):
     """What a `CustomProcess` becomes. `error` has the measured relative errors of the tables."""
 
     name = "custom"
+    saved_as = schema.TabulatedProcess
     order: float
     tilt: float
     piece_breaks: Any
@@ -137,6 +139,23 @@ class TabulatedProcess(LevyProcess):
     def describe(self) -> dict[str, str]:
         errors = f"{self.error['g']:.1g} in the exponent, {self.error['phi']:.1g} in ∫φ"
         return super().describe() | {"relative error of the tables": errors}
+
+    def to_record(self) -> schema.Process:
+        return schema.TabulatedProcess(
+            self.order,
+            self.tilt,
+            self.breaks.tolist(),
+            np.asarray(self.scale).tolist(),
+            np.asarray(self.log_factor).tolist(),
+            error=schema.TableErrors(self.error["g"], self.error["phi"]),
+            base=self.base.to_record(),
+        )
+
+    @classmethod
+    def from_record(cls, record: schema.TabulatedProcess) -> Self:
+        tables = (record.piece_breaks, record.scale, record.log_factor)
+        errors = {"g": record.error.g, "phi": record.error.phi}
+        return cls(record.order, record.tilt, *tables, errors, base_from_record(record.base))
 
     def tail(self, piece: Any, log_risks: Array) -> Array:
         """The part of ψ from jumps above the table, where f is exponential."""

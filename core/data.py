@@ -3,22 +3,24 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .arrays import Array, group_rows
-from .columns import Column, Frame, as_factor
-from .comparisons import refuse_doubtful_comparisons
+from .columns import Column, as_factor, refuse_rounded_levels, take
 from .design import Design, Rows
-from .design_checks import REGRESSION_MODELS
+from .design_checks import REGRESSION_MODELS, refuse_collinear, refuse_doubtful_factors
+from .formula.outcome_call import OutcomeCall
+from .formula.parser import Syntax, parse
+from .formula.pitfalls import refuse_arithmetic_on_terms, refuse_doubtful_comparisons
+from .formula.terms import Terms
+from .formula.tree import Call, Name, columns_in
+from .frames import Frame
 from .notices import DataWarning, PriorWarning, rows_at, some, warn
-from .outcomes import Outcome, OutcomeCall
+from .outcomes import Outcome
 from .risk_sets import RiskSets
-from .syntax import Syntax, alias
-from .terms import Terms
 
 _MOST_GROUPS = 20
 _SUPPORTED_BY = {
@@ -65,6 +67,11 @@ class SurvivalData:
     @property
     def strata(self) -> list[str]:
         return self.design.strata
+
+    @property
+    def features(self) -> set[str]:
+        """Which of "regression", "intervals", "entry", "causes", "offset" and "frailty" it has."""
+        return _features(self.outcome, self.design.terms)
 
     @cached_property
     def members(self) -> list[Array]:
@@ -116,16 +123,13 @@ class SurvivalData:
         discrete = all(isinstance(c, pd.Categorical) or len(f.categories) <= 5 for c, f in pairs)
         if not self.design.coefficients or not discrete or self.design.clusters:
             return None
-        names = ", ".join(alias(self.syntax.columns.index(name)) for name in self.columns)
-        terms = Terms(replace(self.syntax, terms=f"strata({names})"), regression=False)
+        terms = Terms.of(Call("strata", tuple(map(Name, self.columns))), regression=False)
         design = Design(terms, self.columns, self.positions)
         return replace(self, design=design) if len(design.strata) <= _MOST_GROUPS else None
 
     @property
     def time_name(self) -> str:
-        """What the user calls time, for the axis of a plot."""
-        call = OutcomeCall(self.syntax)
-        return call.names[0] if call.form != "Interval" and len(call.names) < 3 else "time"
+        return OutcomeCall(self.syntax.outcome).time_name
 
 
 def read(
@@ -139,15 +143,16 @@ def read(
 ) -> SurvivalData:
     """Check a frame against a formula.
 
-    `supports` lists what the caller, named `model`, can do with it: any of "regression",
-    "intervals", "entry", "causes", "offset" and "frailty". Anything else is an error.
+    `supports` lists what the caller, named `model`, can do with it, among
+    `SurvivalData.features`. Anything else is an error.
     """
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
     frame = Frame(data)
-    syntax = Syntax.parse(formula, frame.names)
-    call, terms = OutcomeCall(syntax), Terms(syntax, "regression" in supports)
-    on_the_right = syntax.columns_in(syntax.terms)
+    syntax = parse(formula, frame.names)
+    call, terms = OutcomeCall(syntax.outcome), Terms.of(syntax.terms, "regression" in supports)
+    refuse_arithmetic_on_terms(syntax, terms)
+    on_the_right = columns_in(syntax.terms)
     if reused := call.exit_columns() & set(terms.columns("covariates", "offset")):
         raise ValueError(
             f"{reused.pop()!r} is the outcome, so it cannot be a covariate: it is not known while "
@@ -155,40 +160,51 @@ def read(
             "Surv(start, stop, event) rows, and use start."
         )
     columns = frame.read([*syntax.columns, *([subject] if subject else [])])
-    if not len(columns[syntax.columns[0]]):
+    empty = frame.empty_rows(columns)
+    if empty.all():
         raise ValueError("The data has no rows.")
     masks = call.missing(columns) | {
         name: pd.isna(columns[name]) for name in (*on_the_right, *([subject] if subject else []))
     }
-    positions = _complete_rows(masks, missing)
-    nodes = chain(call.arguments, terms.factors, *terms.special.values())
-    refuse_doubtful_comparisons(syntax, nodes, columns)
-    if len(positions) < len(columns[syntax.columns[0]]):
-        columns = {name: _take(column, positions) for name, column in columns.items()}
-    outcome = call.read(columns, positions)
-    found = {"intervals": outcome.has_intervals, "entry": outcome.has_entry}
-    found |= {"causes": bool(outcome.causes), **{k: bool(v) for k, v in terms.special.items()}}
+    positions = _complete_rows(masks, empty, missing)
+    refuse_doubtful_comparisons(syntax, columns)
+    if len(positions) < len(empty):
+        columns = {name: take(column, positions) for name, column in columns.items()}
+    outcome = call.read(columns, positions, frame.single)
+    unsupported = _features(outcome, terms) - set(supports)
     for feature, (name, models) in _SUPPORTED_BY.items():
-        if found[feature] and feature not in supports:
+        if feature in unsupported:
             raise ValueError(f"{model} does not support {name}. These do: {models}.")
     codes = pd.factorize(columns[subject])[0] if subject else np.arange(len(positions))
     if subject:
+        refuse_rounded_levels(subject, columns[subject])
         _refuse_overlap(outcome, codes, subject, positions)
     kept = {name: columns[name] for name in on_the_right}
+    refuse_doubtful_factors(terms, kept, len(positions))
     design = Design(terms, kept, positions)
+    refuse_collinear(design, outcome)
     return SurvivalData(formula, syntax, outcome, kept, design, codes, positions)
 
 
-def _take(column: Column, rows: Array) -> Column:
-    taken = column[rows]
-    return taken.remove_unused_categories() if isinstance(taken, pd.Categorical) else taken
+def _features(outcome: Outcome, terms: Terms) -> set[str]:
+    found: dict[str, Any] = {
+        "intervals": outcome.has_intervals,
+        "entry": outcome.has_entry,
+        "causes": outcome.causes,
+    }
+    found |= {
+        "regression": terms.covariates,
+        **{k: terms.special[k] for k in ("offset", "frailty")},
+    }
+    return {feature for feature, is_there in found.items() if is_there}
 
 
-def _complete_rows(masks: dict[str, Array], missing: str) -> Array:
+def _complete_rows(masks: dict[str, Array], empty: Array, missing: str) -> Array:
+    masks = {name: mask & ~empty for name, mask in masks.items()}
     incomplete = np.any(list(masks.values()), axis=0)
     if incomplete.any():
         counts = "; ".join(f"{name!r} in {rows_at(m)}" for name, m in masks.items() if m.any())
-        if incomplete.all():
+        if (incomplete | empty).all():
             raise ValueError(f"Every row has a missing value: {counts}.")
         if missing == "raise":
             raise ValueError(
@@ -196,11 +212,11 @@ def _complete_rows(masks: dict[str, Array], missing: str) -> Array:
                 "those rows out."
             )
         warn(
-            f"Dropped {incomplete.sum():,} of {len(incomplete):,} rows with missing values: "
+            f"Dropped {incomplete.sum():,} of {(~empty).sum():,} rows with missing values: "
             f"{counts}.",
             DataWarning,
         )
-    return np.flatnonzero(~incomplete)
+    return np.flatnonzero(~incomplete & ~empty)
 
 
 def _refuse_overlap(outcome: Outcome, subject: Array, name: str, positions: Array) -> None:

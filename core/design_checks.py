@@ -1,43 +1,51 @@
 """Covariates that cannot be what the user meant: identifiers, numbers as text, collinear sets."""
 
-import ast
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from .arrays import Array
-from .columns import Column, as_factor, is_text
+from .columns import Column, as_factor, is_flag, is_text, refuse_rounded_levels
+from .design import Design, group_means, refuse_long_work
+from .formula.factors import FACTORS
+from .formula.interpreter import Interpreter
+from .formula.terms import Terms, factor_argument, is_strata
+from .formula.tree import Call, Name
+from .formula.values import MOST_COEFFICIENTS
 from .notices import some
-from .terms import Terms, factor_argument
+from .outcomes import Outcome
 
-MOST_COEFFICIENTS = 2_000
 _MOST_PLAIN_GROUPS = 20
 REGRESSION_MODELS = "beta_process, gamma_process, compound_poisson and neutral_to_the_right"
 
 
 def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: int) -> None:
+    refuse_long_work(terms, count)
+    interpreter = Interpreter()
     for node in terms.plain_groups:
-        groups = as_factor(terms.syntax.evaluate(node, columns))
-        levels, name = len(groups.categories), terms.syntax.readable(node)
+        groups = as_factor(interpreter.rows(node, columns))
+        levels, name = len(groups.categories), node.text
         if levels > _MOST_PLAIN_GROUPS and (not is_text(groups) or levels > count / 2):
             raise ValueError(
                 f"{name!r} has {levels:,} values, and this model would fit a curve to each. "
                 f"Write strata({name}) if that is meant. Regression is in "
                 f"{REGRESSION_MODELS}, and in stick_breaking with a kernel."
             )
+    for node in (*terms.special["strata"], *terms.special["frailty"]):
+        refuse_rounded_levels(node.text, interpreter.rows(node, columns))
     for node in terms.factors:
-        wrapped = factor_argument(node)
-        if wrapped is None and not isinstance(node, ast.Name):
+        is_plain = isinstance(node, Name) and isinstance(columns[node.name], pd.Categorical)
+        if not is_plain and not (isinstance(node, Call) and node.function in FACTORS):
             continue
-        values = terms.syntax.evaluate(wrapped or node, columns)
-        if wrapped is None and not isinstance(values, pd.Categorical):
-            continue
-        factor, name = as_factor(values), terms.syntax.readable(wrapped or node)
+        factor, name = (
+            as_factor(interpreter.rows(node, columns)),
+            (factor_argument(node) or node).text,
+        )
         levels = len(factor.categories)
         if levels == 1:
             raise ValueError(f"The covariate {name!r} is constant. Remove it from the formula.")
-        if wrapped is None and is_text(factor) and levels > 5:
+        if is_plain and is_text(factor) and levels > 5:
             numeric = pd.to_numeric(factor.categories.str.replace(",", "."), errors="coerce")
             if numeric.notna().mean() > 0.8:
                 raise ValueError(
@@ -45,36 +53,75 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
                     f"Convert it with pd.to_numeric, or write C({name}) for a factor."
                 )
         if levels > MOST_COEFFICIENTS or levels > max(count / 3, 10) or levels == count > 3:
+            remedy = f"Remove it, or use frailty({name}) or strata({name})."
             raise ValueError(
-                f"The factor {name!r} has {levels:,} levels in {count:,} rows, and looks like "
-                f"an identifier. Remove it, or use frailty({name}) or strata({name})."
+                f"The factor {name!r} has {levels:,} levels in {count:,} rows, and looks like an "
+                f"identifier. {'Remove its interaction.' if is_strata(node) else remedy}"
             )
+        if not is_flag(factor):
+            refuse_rounded_levels(name, factor)
 
 
-def refuse_collinear(
-    design: Array, stratum: Array, coefficients: list[str], mean: Array, covariance: Array
-) -> None:
-    """Each stratum has its own baseline, so only variation inside strata counts."""
-    names = np.array(coefficients)
-    if not len(design):
+def refuse_collinear(design: Design, outcome: Outcome) -> None:
+    """Each stratum has its own baseline, so only variation among those at risk together counts."""
+    rows, names = design.rows, np.array(design.coefficients)
+    if not len(names):
         return
-    constant = np.ptp(design, axis=1) <= 1e-14 * np.abs(mean)
+    constant = np.ptp(rows.design, axis=1) <= 1e-14 * np.abs(design.mean)
     if constant.any():
         raise ValueError(
-            f"The covariate {some(map(repr, names[constant].tolist()))} is constant. "
-            "Remove it from the formula."
+            f"The covariate {some(map(repr, names[constant].tolist()))} is constant"
+            f"{' within each stratum' * design.by_stratum}. Remove it from the formula."
         )
-    sizes = np.bincount(stratum)
-    shifts = np.array(
-        [np.bincount(stratum, x - m) / sizes for x, m in zip(design, mean, strict=True)]
-    )
-    within = covariance - (shifts * sizes) @ shifts.T / len(stratum)
-    spread = np.sqrt(np.diag(covariance))
-    values, vectors = np.linalg.eigh(within / np.outer(spread, spread))
-    involved = (np.abs(vectors[:, values < 1e-13]) > 1e-4).any(axis=1)
-    if involved.any():
+    if involved := _constant_within(design, rows.stratum):
         raise ValueError(
-            f"The covariates {some(map(repr, names[involved].tolist()), 12)} are collinear"
-            f"{', with each other or with the strata' if len(sizes) > 1 else ''}. Remove one "
-            "of them. A spline such as cr(x, df=4) needs constraints='center'."
+            f"The covariates {some(map(repr, involved), 12)} are collinear"
+            f"{', with each other or with the strata' if len(design.strata) > 1 else ''}. Remove "
+            "one of them. A spline such as cr(x, df=4) needs constraints='center'."
         )
+    if outcome.has_entry and (
+        involved := unidentified(design, outcome, outcome.time > outcome.entry)
+    ):
+        raise ValueError(
+            f"No risk set can identify {some(map(repr, involved), 12)}: those who are at risk at "
+            "one time do not differ in it, so the baseline absorbs it. For an effect that differs "
+            "by period, write x:strata(period), and leave out the period's own term."
+        )
+
+
+def unidentified(design: Design, outcome: Outcome, exits: Array) -> list[str]:
+    """The coefficients in a combination of covariates that is constant in each of some risk sets.
+
+    Those are at the exits of the rows that `exits` marks. A combination is constant in each if and
+    only if it is constant in each chain of them that rows link.
+    """
+    stratum = design.rows.stratum
+    times, strata = outcome.time[exits], stratum[exits]
+    clock = np.unique(times)
+    span = len(clock) + 1
+    moments = np.unique(strata * span + np.searchsorted(clock, times))
+    first, stop = (
+        np.searchsorted(moments, stratum * span + np.searchsorted(clock, end, "right"))
+        for end in (outcome.entry, outcome.time)
+    )
+    present = first < stop
+    size = len(moments) + 1
+    links = np.bincount(first[present] + 1, minlength=size) - np.bincount(
+        stop[present], minlength=size
+    )
+    chain = np.cumsum(np.cumsum(links) == 0)
+    return _constant_within(design, np.where(present, chain[first], -1))
+
+
+def _constant_within(design: Design, group: Array) -> list[str]:
+    """The coefficients in a combination that no group varies in. Rows of group −1 do not count."""
+    counted = group >= 0
+    codes, centred = pd.factorize(group[counted])[0], design.rows.design[:, counted]
+    centred -= design.mean[:, None]
+    for values, means in zip(centred, group_means(centred, codes), strict=True):
+        values -= means[codes]
+    spread = np.sqrt(np.diag(design.covariance))
+    within = centred @ centred.T / len(group) / np.outer(spread, spread)
+    values, vectors = np.linalg.eigh(within)
+    involved = (np.abs(vectors[:, values < 1e-13]) > 1e-4).any(axis=1)
+    return np.array(design.coefficients)[involved].tolist()

@@ -15,8 +15,9 @@ from scipy import special
 from .arrays import Array
 from .data import read
 from .display import ShownAsTable
-from .outcomes import Outcome, snap
+from .outcomes import Outcome
 from .risk_sets import RiskSets
+from .rounding import snap
 
 Z95 = float(special.ndtri(0.975))
 

@@ -53,6 +53,10 @@ def some(values: Iterable[object], most: int = 6) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def shortened(text: str, most: int = 200) -> str:
+    return text if len(text) <= most else text[:most] + "…"
+
+
 def rows_at(offending: Array, positions: Array | None = None) -> str:
     """Name the rows of a mask by their position in the user's frame, counted from 0."""
     found = np.flatnonzero(offending) if positions is None else positions[offending]

@@ -1,19 +1,20 @@
 """Lévy processes for the cumulative hazard: the neutral-to-the-right priors.
 
 A process names its `JumpDensity` and gives that density's scale and tilt. The likelihood and the
-paths are the same code for all of them. To add one, write a class like `GammaProcess` and list it
-in `samplers.laws.hazard.PROCESSES`; one with no closed-form exponent is a `CustomProcess`.
+paths are the same code for all of them. To add one, see `docs/architecture.md`; one with no
+closed-form exponent is a `CustomProcess`.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
 
+from . import schema
 from .arrays import Array, Draws
-from .base import Base, Family
+from .base import Family, base_from_record
 from .base_choice import hazard_base
 from .jump_density import BETA, COMPOUND, GAMMA, JumpDensity
 from .outcomes import Outcome
@@ -27,6 +28,7 @@ class LevyProcess(ABC):
     """A prior under which −log S has independent increments. Subclasses are frozen dataclasses."""
 
     name: ClassVar[str]
+    saved_as: ClassVar[Any]
     learnable: ClassVar[tuple[str, ...]] = ()
     base: Any
 
@@ -56,18 +58,12 @@ class LevyProcess(ABC):
         parts = {name: describe_parameter(value) for name, value in self.parameters.items()}
         return {"process": self.name, **parts, "base": str(self.base)}
 
-    def to_record(self) -> dict[str, Any]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
-        for name, value in values.items():
-            if isinstance(value, Base | Piecewise | np.ndarray):
-                values[name] = _plain(value)
-        return {"name": self.name, **values}
+    @abstractmethod
+    def to_record(self) -> schema.Process: ...
 
-
-def _plain(value: Base | Piecewise | Array) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    return value.to_record() if isinstance(value, Base) else vars(value)
+    @classmethod
+    @abstractmethod
+    def from_record(cls, record: Any) -> Self: ...
 
 
 @dataclass(frozen=True)
@@ -91,6 +87,19 @@ class _Concentrated(LevyProcess):
         concentration = parameter(self.concentration, "concentration", draws)
         return concentration, concentration
 
+    def to_record(self) -> schema.Process:
+        value = self.concentration
+        if isinstance(value, Piecewise):
+            value = schema.Piecewise(list(value.breaks), list(value.values))
+        return self.saved_as(value, self.base.to_record())
+
+    @classmethod
+    def from_record(cls, record: Any) -> Self:
+        value = record.concentration
+        if isinstance(value, schema.Piecewise):
+            value = Piecewise(value.breaks, value.values)
+        return cls(value, base_from_record(record.base))
+
 
 class BetaProcess(_Concentrated):
     """Hjort's beta process: f(y) = c e^(−cy) / (1 − e^(−y)), so that E Λ is the base's.
@@ -99,6 +108,7 @@ class BetaProcess(_Concentrated):
     """
 
     name = "beta"
+    saved_as = schema.BetaProcess
     density = JumpDensity(BETA, 0.0, -1.0)
 
 
@@ -106,6 +116,7 @@ class GammaProcess(_Concentrated):
     """Kalbfleisch's gamma process: f(y) = c e^(−cy) / y, so that E[−log S] is the base's."""
 
     name = "gamma"
+    saved_as = schema.GammaProcess
     density = JumpDensity(GAMMA, 0.0, 0.0)
 
 
@@ -116,6 +127,7 @@ class BetaStacyProcess(_Concentrated):
     """
 
     name = "beta-Stacy"
+    saved_as = schema.BetaStacyProcess
     density = JumpDensity(BETA, 0.0, -1.0, decays=True)
 
     def describe(self) -> dict[str, str]:
@@ -131,6 +143,7 @@ class CompoundPoisson(LevyProcess):
     """
 
     name = "compound Poisson"
+    saved_as = schema.CompoundPoisson
     learnable = ("rate", "b")
     rate: Any = None
     a: Any = None
@@ -162,3 +175,10 @@ class CompoundPoisson(LevyProcess):
         parts = super().describe() | {"a": f"{self.a:.4g}"}
         del parts["rate" if self.rate is None else "base"]
         return parts
+
+    def to_record(self) -> schema.Process:
+        return schema.CompoundPoisson(self.rate, self.a, self.b, self.base.to_record())
+
+    @classmethod
+    def from_record(cls, record: schema.CompoundPoisson) -> Self:
+        return cls(record.rate, record.a, record.b, base_from_record(record.base))

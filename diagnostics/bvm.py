@@ -6,17 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from ..core.columns import read_numbers
 from ..core.cox import CoxFit, fit_cox
 from ..core.cox_likelihood import TIES
 from ..core.data import SurvivalData
 from ..core.design import Rows
+from ..core.frames import read_numbers
 from ..core.notices import some
 from ..core.processes import CompoundPoisson
 from ..core.risk_sets import RiskSets
 from ..posterior.fit import Fit, open_fit
 from ..posterior.newdata import Selection
-from ..posterior.sampling import problems_of
+from ..posterior.overview import problems_of
 from ..samplers.laws.exponential import ExponentialLaw
 from ..samplers.laws.hazard import HazardLaw
 from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference

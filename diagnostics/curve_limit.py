@@ -9,7 +9,7 @@ from ..core.arrays import Array
 from ..core.cox import CoxFit
 from ..core.curves import Curves, Reach
 from ..core.estimators import Z95
-from ..core.outcomes import TIE_TOLERANCE
+from ..core.rounding import TIE_TOLERANCE
 from ..core.step_curves import StepCurves
 from ..posterior.evaluate import evaluate
 from ..posterior.fit import Fit

@@ -14,11 +14,11 @@ from scipy import special
 from ..core.arrays import Array
 from ..core.base import log_mass
 from ..core.base_choice import fixed_base
-from ..core.columns import read_numbers
 from ..core.data import read
+from ..core.frames import read_numbers
 from ..core.interval_cells import IntervalCells
-from ..core.outcomes import snap
 from ..core.parameters import positive
+from ..core.rounding import snap
 
 MOST_TERMS = 300_000
 """The most vectors of counts by cell that a mixture may have."""

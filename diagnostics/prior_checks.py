@@ -13,7 +13,7 @@ from ..core.display import ShownAsTable
 from ..core.process_conditions import Conditions, check_conditions
 from ..posterior.bands import band, posterior_median
 from ..posterior.canvas import COLORS, literal, panels
-from ..posterior.fit import law_and_notes
+from ..posterior.description import law_of
 from ..posterior.sampling import sample
 from ..samplers.laws.hazard import HazardLaw
 
@@ -81,7 +81,7 @@ def process_conditions(model: Any) -> Conditions:
     Where (b) fails because g(0) = 0, as for any compound Poisson prior, the result has the bias
     on these data in standard errors.
     """
-    law, _ = law_and_notes(model)
+    law = law_of(model)
     if not isinstance(law, HazardLaw):
         raise ValueError(
             "The conditions are about Lévy priors, such as beta_process or compound_poisson."

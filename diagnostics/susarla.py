@@ -7,11 +7,11 @@ import xarray as xr
 
 from ..core.arrays import Array
 from ..core.base_choice import fixed_base, hazard_base
-from ..core.columns import read_numbers
 from ..core.data import read
-from ..core.outcomes import snap
+from ..core.frames import read_numbers
 from ..core.parameters import positive
 from ..core.risk_sets import RiskSets
+from ..core.rounding import snap
 
 
 def susarla_van_ryzin(

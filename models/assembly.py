@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
+from pymc.logprob.transforms import LogTransform
 from pytensor.tensor import TensorVariable
 
+from ..core import schema
 from ..core.arrays import Array, Draws
 from ..core.base import Base
 from ..core.parameters import LEARNED, positive
-from ..samplers import record
-from ..samplers.callback import LogDensity, call, call_handle, handle_of
+from ..samplers.callback import LogDensity, WithoutGradient, call, call_handle, handle_of
 from ..samplers.laws.law import GibbsLaw
 from ..samplers.plan import LIKELIHOOD, LogNormalPrior, Plan, UserPrior
 from ..samplers.steps import Claim
+from ..samplers.storage.writer import encode
 from ..samplers.streams import path_keys
 
 
@@ -32,17 +35,31 @@ class Learned(dict[str, LogNormalPrior | UserPrior]):
         self.update({name: LogNormalPrior(*prior) for name, prior in base.learned.items()})
 
 
+def require_double_precision() -> None:
+    if pytensor.config.floatX != "float64":
+        raise ValueError(
+            f"PyTensor's floatX is {pytensor.config.floatX}, and these models need float64. Set "
+            'pytensor.config.floatX = "float64" before you build the model.'
+        )
+
+
+def new_model(coords: dict[str, Any] | None = None) -> Any:
+    """A model of its own, even inside the context of another."""
+    require_double_precision()
+    return pm.Model(coords=coords, model=None)
+
+
 def add_record(plan: Plan, notes: dict[str, str] | None = None) -> None:
     """Put the data and the prior where every sampler copies them into its result."""
     priors = {name: str(prior) for name, prior in plan.hyperpriors.items()}
-    text, outcomes, columns = record.encode(plan.law, priors | (notes or {}))
+    text, outcomes, columns = encode(plan.law, priors | (notes or {}))
     model = pm.modelcontext(None)
-    model.add_coord(f"{record.RECORD}_json", [text])
-    model.add_coord("bnpsurv_field", record.OUTCOME_FIELDS)
-    pm.Data(record.RECORD, np.array([record.FORMAT_VERSION]), dims=f"{record.RECORD}_json")
-    pm.Data(record.OUTCOME, outcomes, dims=("bnpsurv_field", "bnpsurv_row"), borrow=True)
+    model.add_coord(schema.RECORD_TEXT, [text])
+    model.add_coord("bnpsurv_field", schema.OUTCOME_FIELDS)
+    pm.Data(schema.RECORD, np.array([schema.FORMAT_VERSION]), dims=schema.RECORD_TEXT)
+    pm.Data(schema.OUTCOME, outcomes, dims=("bnpsurv_field", "bnpsurv_row"), borrow=True)
     if len(columns):
-        pm.Data(record.COLUMNS, columns, dims=("bnpsurv_column", "bnpsurv_row"), borrow=True)
+        pm.Data(schema.COLUMNS, columns, dims=("bnpsurv_column", "bnpsurv_row"), borrow=True)
 
 
 def add_hyperparameters(plan: Plan) -> dict[str, Any]:
@@ -92,6 +109,10 @@ class _Latent:
         states = [{k: v[i] for k, v in draws.items()} for i in range(len(draws[self.name]))]
         return np.array([self.law.log_prior(self.name, state) for state in states])
 
+    def _with_gradient(self, draws: Draws) -> tuple[float, Draws]:
+        state = {name: values[0] for name, values in draws.items()}
+        return self.law.log_prior(self.name, state), self.law.prior_gradient(self.name, state)
+
     def handle(self) -> Any:
         return handle_of(self._draw, dict.fromkeys((*self.parents, "seed"), ()))
 
@@ -101,8 +122,30 @@ class _Latent:
 
     def logp(self, value: Any, handle: Any, *parents: Any) -> Any:
         inputs = {self.name: value, **dict(zip(self.parents, parents, strict=True))}
-        numeric = [name for name in self.parents if not name.startswith("base_")]
-        return call(LogDensity(self._log_prior, numeric=numeric), inputs, self.shapes)[0]
+        numeric = [name for name in self.parents if not _swept(self.law, name)]
+        density = LogDensity(self._log_prior, self._with_gradient, numeric)
+        return call(density, _guarded(self.law, inputs), self.shapes)[0]
+
+
+class _LogOfVector(LogTransform):  # type: ignore[misc]
+    ndim_supp = 1
+
+    def log_jac_det(self, value: Any, *_: Any) -> Any:
+        return value.sum(axis=-1)
+
+
+def _swept(law: GibbsLaw, name: str) -> bool:
+    """The base's parameters move the cells of the prior, so the posterior is not smooth in them."""
+    return name in law.latents or name.startswith("base_")
+
+
+def _guarded(law: GibbsLaw, inputs: dict[str, Any]) -> dict[str, Any]:
+    refuse = WithoutGradient(
+        "Trees and sticks have no gradient, so pm.find_MAP, pm.fit and NUTS cannot be used on "
+        "them. Use bs.sample, or pm.sample with its default step methods."
+    )
+    lacking = [name for name in inputs if _swept(law, name) and not law.has_gradient]
+    return inputs | {name: refuse(inputs[name]) for name in lacking}
 
 
 def _derive(law: GibbsLaw, name: str, state: Draws) -> Array:
@@ -116,7 +159,7 @@ def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
     shapes = {name: shape_of(dims) for name, dims in law.latents.items()}
     centres = {name: np.array(prior.centre) for name, prior in learned.items()}
     start = law.start(centres, path_keys(np.zeros(1)))
-    with pm.Model(coords=coords, model=None) as model:
+    with new_model(coords) as model:
         add_record(plan)
         parents = add_hyperparameters(plan)
         variables = dict(parents)
@@ -133,13 +176,16 @@ def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
                 signature=f"(){',()' * len(parents)}->{core}",
                 class_name="".join(map(str.title, name.split("_"))),
                 dims=tuple(dims),
+                default_transform=_LogOfVector()
+                if law.has_gradient and name in law.positive
+                else None,
             )
+        inputs = _guarded(law, variables)
         for name, dims in law.derived.items():
-            value = call(partial(_derive, law, name), variables, shapes).reshape(shape_of(dims))
+            value = call(partial(_derive, law, name), inputs, shapes).reshape(shape_of(dims))
             pm.Deterministic(name, value, dims=tuple(dims))
-        add_likelihood(LogDensity(law.log_likelihood), variables, shapes)
-    # The base's parameters move the cells of the prior, so the posterior is not smooth in them.
-    claimed = [v for name, v in variables.items() if name in shapes or name.startswith("base_")]
+        add_likelihood(LogDensity(law.log_likelihood, law.gradient), inputs, shapes)
+    claimed = [variable for name, variable in variables.items() if _swept(law, name)]
     Claim(law.step_name, law, plan.hyperpriors).mark(claimed)
     plan.attach(model)
     return model

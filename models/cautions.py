@@ -4,6 +4,7 @@ import numpy as np
 
 from ..core.cox import fit_cox
 from ..core.data import SurvivalData
+from ..core.design_checks import unidentified
 from ..core.estimators import kaplan_meier_of
 from ..core.notices import PriorWarning, some, warn
 from ..core.process_conditions import bias_in_standard_errors
@@ -43,10 +44,19 @@ def warn_of_separation(law: HazardLaw) -> None:
         if len(law.data) > 2 * _SAMPLE_ROWS and _a_sample_overlaps(law.data, cause + 1):
             continue
         fit = fit_cox(law.data, "grouped", sets)
-        names = law.coefficients[cause * size : (cause + 1) * size]
-        if flat := [n for n, own in zip(names, fit.names, strict=True) if own in fit.infinite]:
+        if not fit.infinite:
+            continue
+        names = dict(zip(fit.names, law.coefficients[cause * size :], strict=False))
+        flat = unidentified(law.data.design, law.data.outcome, law.data.outcome.status == cause + 1)
+        if flat:
             warn(
-                f"The data show separation in {some(map(repr, flat))}: the likelihood has no "
+                f"No event's risk set can identify {some(repr(names[own]) for own in flat)}, so "
+                "the prior decides the effect. Remove the term, or merge its levels or periods.",
+                PriorWarning,
+            )
+        if separated := [names[own] for own in fit.infinite if own not in flat]:
+            warn(
+                f"The data show separation in {some(map(repr, separated))}: the likelihood has no "
                 "finite maximum, as when one group has no events. The posterior is proper, but "
                 "the prior decides the size of the effect; set coef_sd to what is plausible.",
                 PriorWarning,

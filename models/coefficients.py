@@ -1,7 +1,6 @@
 """The prior on regression coefficients, and the row at which the baseline is described."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from pymc.logprob.transforms import Transform
 from scipy import linalg
 
 from ..core.arrays import Array
-from ..core.columns import Frame
 from ..core.data import SurvivalData
+from ..core.frames import Frame
 from ..core.notices import some
 from ..core.parameters import positive
 from ..samplers.plan import CoefficientPrior
@@ -61,6 +60,11 @@ def reference_row(data: SurvivalData, reference: Any) -> tuple[Array, float]:
     design, offset = data.design, float(data.rows.offset.mean())
     if reference is None:
         return design.mean, offset
+    if design.by_stratum:
+        raise ValueError(
+            "With an effect that differs by stratum, each baseline is at its stratum's mean row. "
+            "Leave reference unset, and pass new data to get the curve at other covariates."
+        )
     if isinstance(reference, list | tuple | np.ndarray):
         row = np.array(reference, dtype=float)
         if row.shape != design.mean.shape or not np.isfinite(row).all():
@@ -81,23 +85,30 @@ def reference_row(data: SurvivalData, reference: Any) -> tuple[Array, float]:
     return rows.design[:, 0], float(rows.offset[0]) if named else offset
 
 
-@dataclass(frozen=True, eq=False)
 class _Basis(Transform):  # type: ignore[misc]
-    """Lets samplers work on z while the trace holds beta."""
+    """Lets samplers work on z while the trace holds beta.
+
+    The matrices are taken from the variable's inputs, which a copy of the model replaces.
+    """
 
     name = "whitened"
     ndim_supp = 1
-    basis: Any
-    inverse: Any
 
-    def forward(self, value: Any, *_: Any) -> Any:
-        return (self.inverse * value[..., None, :]).sum(axis=-1)
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        inverse = _matrices(inputs)[1]
+        return (inverse * value[..., None, :]).sum(axis=-1)
 
-    def backward(self, value: Any, *_: Any) -> Any:
-        return (self.basis * value[..., None, :]).sum(axis=-1)
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        basis = _matrices(inputs)[0]
+        return (basis * value[..., None, :]).sum(axis=-1)
 
     def log_jac_det(self, value: Any, *_: Any) -> Any:
         return pm.math.zeros_like(value.sum(axis=-1))  # constant, so it can be left out
+
+
+def _matrices(inputs: tuple[Any, ...]) -> list[Any]:
+    """PyMC puts the size and the generators around a variable's parameters."""
+    return [part for part in inputs if getattr(part, "ndim", 0) == 2]
 
 
 def _draw(basis: Any, inverse: Any, sd: Any, size: Any) -> Any:
@@ -125,7 +136,7 @@ def add_coefficients(prior: CoefficientPrior, names: list[str]) -> Any:
         logp=_log_density,
         support_point=_zero,
         signature="(p,p),(p,p),(p)->(p)",
-        default_transform=_Basis(*parameters[:2]),
+        default_transform=_Basis(),
         class_name="Coefficients",
         dims="coef",
     )

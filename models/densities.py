@@ -6,9 +6,9 @@ import numpy as np
 
 from ..core.base_choice import choose_base, fitted_weibull
 from ..core.data import read
-from ..core.outcomes import snap
 from ..core.parameters import positive
 from ..core.partition import Partition
+from ..core.rounding import snap
 from ..samplers.laws.exponential import ExponentialLaw
 from ..samplers.laws.tree import TreeLaw
 from . import cautions
@@ -46,7 +46,7 @@ def polya_tree(
         Right censoring at these times is conjugate. α is then precision (default 1) times the
         base's mass.
     """
-    found = read(formula, data, model="polya_tree", supports={"intervals"}, missing=missing)
+    found = read(formula, data, model="polya_tree", supports=TreeLaw.supports, missing=missing)
     cautions.refuse_coarse_rounding(found, "polya_tree")
     if cuts is not None:
         cuts = snap(Partition(depth, cuts).cuts, found.observed_times)
@@ -77,7 +77,9 @@ def exponential_gamma(
 
     By default the prior is centred on the data's events per unit of time at risk.
     """
-    found = read(formula, data, model="exponential_gamma", supports={"entry"}, missing=missing)
+    found = read(
+        formula, data, model="exponential_gamma", supports=ExponentialLaw.supports, missing=missing
+    )
     cautions.refuse_coarse_rounding(found, "exponential_gamma")
     shape = positive("shape", shape)
     rate = shape / found.outcome.crude_rate() if rate is None else positive("rate", rate)

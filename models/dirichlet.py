@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pymc as pm
 
 from ..core.base import Minimum
 from ..core.base_choice import choose_base
@@ -13,7 +12,7 @@ from ..core.processes import BetaStacyProcess
 from ..samplers.laws.observable import ObservableLaw
 from ..samplers.plan import Plan
 from . import cautions
-from .assembly import Learned, add_marginal, add_record
+from .assembly import Learned, add_marginal, add_record, new_model
 from .hazard import hazard_model
 from .sticks import atom_model
 
@@ -63,7 +62,13 @@ def observable_dirichlet(
     `bs.cumulative_incidence`. `concentration` and `base` are as in `dirichlet_process`;
     `censoring_base` is the same for the censoring time.
     """
-    found = read(formula, data, model="observable_dirichlet", supports={"causes"}, missing=missing)
+    found = read(
+        formula,
+        data,
+        model="observable_dirichlet",
+        supports=ObservableLaw.supports,
+        missing=missing,
+    )
     outcome, learned = found.outcome, Learned()
     censored = (outcome.status == 0).astype(int)
     censoring = replace(outcome, status=censored, upper=np.where(censored, outcome.time, np.inf))
@@ -78,7 +83,7 @@ def observable_dirichlet(
     concentration = learned.number_or_prior("concentration", concentration)
     plan = Plan(ObservableLaw(found, concentration, Minimum(*parts)), dict(learned))
     cautions.warn_without_events(found)
-    with pm.Model(model=None) as model:
+    with new_model() as model:
         add_marginal(plan)
         add_record(plan)
     plan.attach(model)

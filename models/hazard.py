@@ -7,10 +7,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..core.columns import Frame
 from ..core.curves import Reach
 from ..core.custom_process import CustomProcess
 from ..core.data import SurvivalData, read
+from ..core.frames import Frame
 from ..core.parameters import Piecewise
 from ..core.processes import (
     DEFAULT_CONCENTRATION,
@@ -19,13 +19,11 @@ from ..core.processes import (
     GammaProcess,
     LevyProcess,
 )
-from ..samplers.laws.hazard import HazardLaw
+from ..samplers.laws.hazard import PROCESSES, HazardLaw
 from ..samplers.plan import Plan, UserPrior
 from . import cautions
-from .assembly import Learned, add_marginal, add_record
+from .assembly import Learned, add_marginal, add_record, new_model, require_double_precision
 from .coefficients import add_coefficients, coefficient_prior, reference_row
-
-_DESIGNS = {"regression", "entry", "causes", "offset", "frailty"}
 
 
 def neutral_to_the_right(
@@ -70,7 +68,12 @@ def neutral_to_the_right(
     pymc.Model
     """
     found = read(
-        formula, data, model="This model", supports=_DESIGNS, missing=missing, subject=subject
+        formula,
+        data,
+        model="This model",
+        supports=HazardLaw.supports,
+        missing=missing,
+        subject=subject,
     )
     if frailty_sd is not None and not found.design.clusters:
         raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
@@ -164,6 +167,7 @@ def proportional_hazards(
     process
         The default is `bs.processes.BetaProcess()`.
     """
+    require_double_precision()
     model = pm.modelcontext(None)
     if model.prefix or "path_seed" in model.named_vars:
         raise ValueError("proportional_hazards goes once into a model that has no name.")
@@ -193,13 +197,15 @@ def proportional_hazards(
 
 
 def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = False) -> Plan:
-    if not isinstance(process, LevyProcess | CustomProcess):
+    # A subclass would be saved as its parent, and so reopen as another prior.
+    if type(process) not in PROCESSES and not isinstance(process, CustomProcess):
         raise TypeError(
             f"process must be one of bs.processes, such as BetaProcess(); got {process!r}."
         )
     learned = Learned()
     for name, value in getattr(process, "parameters", {}).items():
-        if not isinstance(value, Piecewise) and (value is not None or name != "rate"):
+        is_stepped = isinstance(value, Piecewise) and name == "concentration"
+        if not is_stepped and (value is not None or name != "rate"):
             process = replace(cast(Any, process), **{name: learned.number_or_prior(name, value)})
     process = process.for_data(data.outcome)
     process.base.check(data.outcome, data.positions)
@@ -224,7 +230,7 @@ def hazard_model(
     plan = _plan(data, process, reference)
     assert isinstance(plan.law, HazardLaw)
     inputs, notes = {}, {}
-    with pm.Model(model=None) as model:
+    with new_model() as model:
         if data.design.coefficients:
             plan.coefficients, notes["coefficients"] = coefficient_prior(data, coef_sd)
             inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coefficients)

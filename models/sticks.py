@@ -57,7 +57,7 @@ def stick_breaking(
         raise ValueError(f"kernel must be None or one of {KERNELS}, not {kernel!r}.")
     if truncation is not None and (not isinstance(truncation, int | np.integer) or truncation < 2):
         raise ValueError(f"truncation must be a whole number of at least 2, not {truncation!r}.")
-    supports = {"intervals", "regression"} if kernel else {"intervals"}
+    supports = (MixtureLaw if kernel else AtomLaw).supports
     found = read(formula, data, model="stick_breaking", supports=supports, missing=missing)
     if kernel is None:
         if spread is not None:

@@ -4,13 +4,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
+from ..core import schema
 from ..core.arrays import Array, Draws
 from ..core.notices import SamplingWarning, some, warn
-from ..samplers import record
 from ..samplers.laws.law import Law
+from ..samplers.storage.migrations import are_respelled_strata
+from ..samplers.storage.path_check import paths_reproduce
+from ..samplers.storage.reader import decode, read_record, read_tables, reading, require
+
+_MOST_VALUES = 1_000_000_000
+_SAMPLE_DIMS = ("chain", "draw")
 
 
 @dataclass(frozen=True)
@@ -30,85 +35,131 @@ class Fit:
 
     def label(self, values: Array, name: str, **coords: Any) -> xr.DataArray:
         """Give values whose first axis is the draws their chain, draw and further dimensions."""
-        coords = {dim: self.group[dim].values for dim in ("chain", "draw")} | coords
+        coords = {dim: self.group[dim].values for dim in _SAMPLE_DIMS} | coords
         shape = [len(labels) for labels in coords.values()]
         return xr.DataArray(values.reshape(shape), coords, tuple(coords), name)
 
 
-def flat(variable: xr.DataArray) -> Array:
-    values = variable.transpose("chain", "draw", ...).values
+def flat(variable: xr.DataArray, *dims: str) -> Array:
+    values = variable.transpose(*_SAMPLE_DIMS, *dims, ...).values
     return np.asarray(values, dtype=float).reshape(-1, *values.shape[2:])
-
-
-def _record_of(fit: Any) -> dict[str, Any]:
-    if not isinstance(fit, xr.DataTree):
-        raise TypeError(
-            "Expected the whole result of bs.sample or pm.sample, or of "
-            f'xr.load_datatree("fit.nc"), but got a {type(fit).__name__}.'
-        )
-    if "constant_data" not in fit.children or record.RECORD not in fit["constant_data"]:
-        raise ValueError(
-            "This is not a fit of a bnpsurv model: its constant_data group has no record of one."
-        )
-    return record.read_record(fit["constant_data"].coords[f"{record.RECORD}_json"].item())
 
 
 def open_fit(fit: Any, law: Law | None = None) -> Fit:
     """Read the posterior, or the prior if the result has no posterior."""
     if isinstance(fit, Fit):
         return fit
-    recorded = _record_of(fit)
-    tables = fit["constant_data"]
-    outcomes = tables[record.OUTCOME].values
-    columns = tables[record.COLUMNS].values if recorded["levels"] else outcomes[:0]
-    record.check_tables(recorded, outcomes, columns)
-    law = law or record.decode(recorded, outcomes, columns)
+    constants = _constants(fit)
+    record = read_record(constants[schema.RECORD_TEXT].item())
+    stored = (_one_copy(constants, name) for name in (schema.OUTCOME, schema.COLUMNS))
+    tables = read_tables(record, *stored)
+    law = law or decode(record, *tables)
     name = "posterior" if "posterior" in fit.children else "prior"
-    group = fit[name].to_dataset() if name in fit.children else xr.Dataset()
-    if absent := [variable for variable in law.variables if variable not in group]:
-        raise ValueError(f"The fit has no draws of {some(absent)}, which its curves are made from.")
-    group = group.expand_dims([dim for dim in ("chain", "draw") if dim not in group.dims])
-    _require_whole(group, law)
-    if not record.paths_reproduce(recorded):
+    group = _with_all_variables(
+        fit[name].to_dataset() if name in fit.children else None, constants, law
+    )
+    _require_whole(group, law, record.format)
+    draws = {variable: flat(group[variable], *dims) for variable, dims in law.dims.items()}
+    _require_possible(draws, law)
+    if not paths_reproduce(record.paths):
         warn(
             "This release cannot reproduce the paths of the release that made the fit. They were "
             "redrawn from the same posterior, so results differ by Monte Carlo error.",
             SamplingWarning,
         )
-    draws = {variable: flat(group[variable]) for variable in law.variables}
     if name == "posterior":
         law.check_draws(draws)
-    return Fit(law, group, draws, name == "prior", recorded["notes"], fit)
+    return Fit(law, group, draws, name == "prior", record.notes, fit)
 
 
-def _require_whole(group: xr.Dataset, law: Law) -> None:
+def _constants(fit: Any) -> xr.Dataset:
+    if not isinstance(fit, xr.DataTree) or (not fit.children and "draw" in fit.dims):
+        got = "one group of it" if isinstance(fit, xr.DataTree) else f"a {type(fit).__name__}"
+        raise TypeError(
+            "Expected the whole result of bs.sample or pm.sample, or of "
+            f'xr.load_datatree("fit.nc"), but got {got}. az.thin and az.extract leave out the '
+            "model and its data; to thin a fit, use fit.sel(draw=slice(None, None, 10))."
+        )
+    constants = (
+        fit["constant_data"].to_dataset() if "constant_data" in fit.children else xr.Dataset()
+    )
+    if schema.RECORD_TEXT not in constants.variables:
+        raise ValueError(
+            "This is not a fit of a bnpsurv model: its constant_data group has no record of one."
+        )
+    if (count := constants[schema.RECORD_TEXT].size) != 1:
+        raise ValueError(
+            f"The fit has the records of {count:,} models. Fits can be joined only if they have "
+            "the same formula, data and prior."
+        )
+    return constants
+
+
+def _one_copy(constants: xr.Dataset, name: str) -> xr.DataArray | None:
+    """xr.concat repeats what is constant along the dimension that it joins fits on."""
+    if name not in constants:
+        return None
+    table = constants[name]
+    return table.isel({dim: 0 for dim in _SAMPLE_DIMS if table.sizes.get(dim)})
+
+
+def _with_all_variables(group: xr.Dataset | None, constants: xr.Dataset, law: Law) -> xr.Dataset:
+    """The group with each of the law's variables along chain, draw and its own dimensions."""
+    group = xr.Dataset() if group is None else group
+    if group.variables and not set(_SAMPLE_DIMS) <= set(group.coords):
+        raise ValueError(
+            "These are not draws: the fit has no chain or no draw coordinate, as after a mean over "
+            "them. Ask the whole fit for the curves, and then summarise those."
+        )
+    group = group.reset_coords(
+        [
+            k
+            for k, v in group.coords.items()
+            if k in law.dims or (k not in group.dims and v.ndim > 1)
+        ]
+    )
+    group = group.expand_dims(
+        [dim for dim in _SAMPLE_DIMS if dim in group and dim not in group.dims]
+    )
+    for name in law.dims.keys() - {"path_seed", *group}:
+        if name in constants and group.variables:  # fixed by pm.do
+            group[name] = _one_copy(constants, name).expand_dims(group[list(_SAMPLE_DIMS)].coords)  # type: ignore[union-attr]
+    if absent := [name for name in law.dims if name not in group]:
+        raise ValueError(f"The fit has no draws of {some(absent)}, which its curves are made from.")
+    return group
+
+
+def _require_whole(group: xr.Dataset, law: Law, version: int) -> None:
     """Selecting or sorting along any dimension but chain and draw would give other curves."""
     for dim, labels in law.coords.items():
-        if dim not in group.dims or not np.array_equal(group[dim].values, labels):
+        stored = group[dim].values if group.sizes.get(dim) == len(labels) else None
+        may_differ = stored is not None and dim == "stratum" and version < 3
+        if may_differ and are_respelled_strata(list(map(str, group[dim].values)), labels):
+            continue
+        if stored is None or not np.array_equal(stored, labels):
             raise ValueError(
                 f"The fit was cut or reordered along {dim!r}. Curves need all of it; only chains "
                 "and draws can be selected."
             )
+    with reading():
+        for name, dims in law.dims.items():
+            variable = group[name]
+            require(set(variable.dims) == {*_SAMPLE_DIMS, *dims}, f"{name} has other dimensions")
+            require(variable.dtype.kind in "fiu" and variable.size, f"{name} holds no numbers")
+        require(
+            sum(group[name].size for name in law.dims) <= _MOST_VALUES, "its draws are too large"
+        )
 
 
-def law_and_notes(model_or_fit: Any) -> tuple[Law, dict[str, str]]:
-    """The law, and the descriptions of its parameters' priors."""
-    plan = getattr(model_or_fit, "bnpsurv_plan", None)
-    if plan is None:
-        fit = open_fit(model_or_fit)
-        return fit.law, fit.notes
-    return plan.law, record.read_record(model_or_fit.coords[f"{record.RECORD}_json"][0])["notes"]
-
-
-def describe_prior(fit: Any) -> pd.Series:
-    """The prior that a fit or a model was built with, defaults filled in."""
-    law, notes = law_and_notes(fit)
-    return _Description({"formula": law.data.formula} | law.describe() | notes, name="prior")
-
-
-class _Description(pd.Series):  # type: ignore[misc]
-    """A series that prints its long entries whole."""
-
-    def __repr__(self) -> str:
-        width = max(map(len, self.index))
-        return "\n".join(f"{name:<{width}}  {text}" for name, text in self.items())
+def _require_possible(draws: Draws, law: Law) -> None:
+    """The samplers of paths would never finish on such values."""
+    for name, values in draws.items():
+        least, most = values.min(), values.max()
+        if np.isnan(least):
+            raise ValueError(
+                f"Some draws of {name} are missing. If fits were joined along chain, they must "
+                "have the same number of draws."
+            )
+        with reading():
+            is_possible = least >= 0 if name in law.positive else -np.inf < least <= most < np.inf
+            require(is_possible, f"some draws of {name} are impossible")

@@ -15,8 +15,8 @@ import numpy as np
 import xarray as xr
 
 from ..core.arrays import Array
-from ..core.columns import read_numbers
 from ..core.curves import Curves, Reach
+from ..core.frames import read_numbers
 from ..core.notices import some
 from ..core.step_curves import StepCurves
 from ..samplers.laws.observable import ObservableLaw

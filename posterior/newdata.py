@@ -1,6 +1,6 @@
 """Which curves a query is about: the forms that `newdata` takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from ..core.arrays import Array
-from ..core.columns import Column, Frame, as_numbers, label
+from ..core.columns import Column, as_numbers, label, take
 from ..core.design import Rows
 from ..core.design_checks import REGRESSION_MODELS
-from ..core.outcomes import snap
+from ..core.frames import Frame
+from ..core.rounding import snap
+from ..core.spelling import twins_of
 from ..samplers.laws.hazard import HazardLaw
 from .fit import Fit, flat
 
@@ -126,8 +128,8 @@ def _code(fit: Fit, columns: Mapping[str, Column], count: int) -> Rows:
     return fit.law.data.design.code(columns, count)
 
 
-def _read(fit: Fit, data: Any) -> tuple[dict[str, Column], int]:
-    """The columns that the formula reads, and the number of rows. Lone values are repeated."""
+def _read(fit: Fit, data: Any, extra: Sequence[str] = ()) -> tuple[dict[str, Column], int]:
+    """The formula's columns and any `extra`, and the number of rows. Lone values are repeated."""
     if isinstance(data, Mapping):
         lone = {k for k, v in data.items() if np.ndim(v) == 0}
         count = max((len(v) for k, v in data.items() if k not in lone), default=1)
@@ -138,12 +140,22 @@ def _read(fit: Fit, data: Any) -> tuple[dict[str, Column], int]:
     if not count:
         raise ValueError("The new data has no rows.")
     used = [name for name in fit.law.data.columns if name in frame.names]
+    for name in fit.law.data.columns.keys() - set(used):
+        if twins := twins_of(name, set(frame.names) - set(fit.law.data.syntax.columns)):
+            raise ValueError(f"The new data has {twins[0]!r}, but the model's column is {name!r}.")
     if not fit.law.data.columns and frame.names:
         raise ValueError(
             f"The model {fit.law.data.formula!r} has no covariates or strata, so it cannot give "
             "curves for new data."
         )
-    return frame.read(used), count
+    columns = frame.read([*used, *extra])
+    # A row with nothing but a missing cluster is a question, where nothing else is needed.
+    needs_values = fit.law.data.design.terms.columns("covariates", "offset", "strata")
+    if columns and needs_values and not isinstance(data, Mapping):
+        kept = np.flatnonzero(~frame.empty_rows(columns))
+        if 0 < len(kept) < count:
+            return {name: take(column, kept) for name, column in columns.items()}, len(kept)
+    return columns, count
 
 
 def _labels(columns: Mapping[str, Column], count: int) -> list[str]:
@@ -187,10 +199,9 @@ def _population(fit: Fit, population: Population) -> Selection:
 def _path(fit: Fit, path: CovariatePath) -> Selection:
     if not isinstance(fit.law, HazardLaw):
         raise ValueError(f"Covariate paths need one of {REGRESSION_MODELS}.")
-    columns, count = _read(fit, path.data)
-    extra = Frame(path.data).read([path.start, *([path.by] if path.by else [])])
-    start = snap(as_numbers(path.start, extra[path.start]), fit.law.data.observed_times)
-    curve, names = pd.factorize(extra[path.by] if path.by else np.zeros(count))
+    columns, count = _read(fit, path.data, [path.start, *([path.by] if path.by else [])])
+    start = snap(as_numbers(path.start, columns[path.start]), fit.law.data.observed_times)
+    curve, names = pd.factorize(columns[path.by] if path.by else np.zeros(count))
     rows = _code(fit, columns, count)
     for index in np.unique(curve):
         own = start[curve == index]

@@ -98,7 +98,10 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     firsts = np.unique(data.subject, return_index=True)[1]
     result = opened.label(scores, "outcome", subject=data.positions[firsts])
     result.attrs = {"edges": edges, "footing": _footing(data, edges)}
-    fit["log_likelihood"] = result.to_dataset()
+    others = (
+        fit["log_likelihood"].to_dataset() if "log_likelihood" in fit.children else xr.Dataset()
+    )
+    fit["log_likelihood"] = others.drop_dims("subject", errors="ignore").assign(outcome=result)
     return fit
 
 
@@ -127,13 +130,13 @@ def compare(fits: Mapping[str, xr.DataTree], **options: Any) -> pd.DataFrame:
 
     footings = {}
     for name, fit in fits.items():
-        scored = fit if "log_likelihood" in fit.children else compute_log_likelihood(fit)
-        footings[name] = [
-            v.attrs.get("footing") for v in scored["log_likelihood"].data_vars.values()
-        ]
-    if len({tuple(own) for own in footings.values()}) > 1 or [None] in footings.values():
+        # PyMC's own group of that name lacks the survival data, whose likelihood is a Potential.
+        if "outcome" not in getattr(fit, "children", {}).get("log_likelihood", ()):
+            compute_log_likelihood(fit)
+        footings[name] = fit["log_likelihood"]["outcome"].attrs.get("footing")
+    if len(set(footings.values())) > 1 or None in footings.values():
         raise ValueError(
             f"The scores are on different footings: {footings}. Compare bnpsurv fits of one "
             "outcome, with the same subjects in the same order."
         )
-    return arviz_stats.compare(dict(fits), **options)
+    return arviz_stats.compare(dict(fits), **{"var_name": "outcome"} | options)

@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 
 from ..core.arrays import Array
-from ..core.columns import read_numbers
 from ..core.curves import Curves, Reach
+from ..core.frames import read_numbers
 from ..core.notices import PriorWarning, some, warn
-from ..core.outcomes import snap
+from ..core.rounding import snap
 from .evaluate import evaluate
 from .fit import Fit, open_fit
 from .newdata import select

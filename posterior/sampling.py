@@ -1,7 +1,9 @@
 """`sample`: the posterior of a model by the fastest valid route."""
 
+import json
 import numbers
 import time
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -10,20 +12,16 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from ..core import schema
 from ..core.arrays import Array
-from ..core.curves import Reach
 from ..core.notices import SamplingWarning, warn
-from ..samplers import record
 from ..samplers.laws.law import GibbsLaw
-from ..samplers.paths import PathTooLong
 from ..samplers.plan import Plan
-from .convergence import LARGEST_RHAT, convergence_problems, sampler_stat
-from .evaluate import evaluate
-from .fit import Fit, open_fit
-from .newdata import select
+from .description import CHANGES, changes_to, open_model
+from .fit import open_fit
+from .overview import hide_inner_variables, problems_of, store_curves
+from .predictive import compute_log_likelihood
 from .routes import Run, Sampled, sample_gibbs, sample_marginal
-
-_MOST_STORED_CURVES = 12
 
 
 @cache
@@ -41,6 +39,7 @@ def sample(
     curves: bool = True,
     tune: int | None = None,
     cores: int | None = None,
+    var_names: Sequence[str] | None = None,
     **pymc_options: Any,
 ) -> xr.DataTree:
     """Draw from the posterior of a model of this library.
@@ -58,6 +57,10 @@ def sample(
         Draws to discard, where the route needs any.
     cores
         The threads or processes to use. The draws do not depend on it.
+    var_names
+        The variables for ArviZ to show. By default those are the coefficients and the other
+        parameters, without `path_seed`, splits, sticks, `predictor`, or over 20 frailties. The
+        rest are coordinates of the posterior, so `fit["posterior"]["weight"]` finds them too.
     **pymc_options
         Any other argument of `pm.sample`, such as `nuts_sampler`. It selects that route.
 
@@ -67,25 +70,34 @@ def sample(
         As from `pm.sample`. `posterior.attrs["route"]` names the sampler.
     """
     model = pm.modelcontext(model)
-    if record.RECORD not in getattr(model, "named_vars", ()):
+    if schema.RECORD not in getattr(model, "named_vars", ()):
         raise TypeError("bs.sample takes a model from bs.models. For any other, use pm.sample.")
     for name, value, least in (("draws", draws, 1), ("chains", chains, 1), ("tune", tune or 0, 0)):
         if not isinstance(value, numbers.Integral) or value < least:
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    shown = [var_names] if isinstance(var_names, str) else list(var_names) if var_names else None
+    _refuse_before_sampling(model, shown, pymc_options)
+    idata_options = dict(pymc_options.pop("idata_kwargs", None) or {})
+    scores = idata_options.pop("log_likelihood", False)
+    pymc_options |= {"idata_kwargs": idata_options} if idata_options else {}
     started, plan = time.perf_counter(), Plan.of(model)
+    law = plan.law if plan else open_model(model)[0]
+    changes = {} if plan else changes_to(model, law)
     run = Run(chains, draws, tune, np.random.default_rng(random_seed), cores, progressbar)
     sampled = None
     if plan and not pymc_options:
-        law = plan.law
         sampled = (
             sample_gibbs(plan, law, run)
             if isinstance(law, GibbsLaw)
             else sample_marginal(plan, run)
         )
+    if shown and not sampled:
+        stored = (variable.name for variable in model.unobserved_RVs)
+        pymc_options["var_names"] = [name for name in stored if name in (*shown, *law.variables)]
     tree = _as_tree(model, sampled) if sampled else _sample_with_pymc(model, run, pymc_options)
     route = sampled.route if sampled else "pymc"
-    fit = open_fit(tree, plan.law if plan else None)
-    survival = _store_curves(fit, run) if curves else None
+    fit = open_fit(tree, law)
+    survival = store_curves(fit, progressbar, cores) if curves else None
     problems = [] if route == "exact" else problems_of(fit, survival)
     if problems:
         warn(
@@ -93,7 +105,11 @@ def sample(
             "raise draws and tune, or use a more informative prior.",
             SamplingWarning,
         )
+    hide_inner_variables(fit, shown)
+    if scores:
+        compute_log_likelihood(tree)
     tree["posterior"].attrs.update(
+        {CHANGES: json.dumps(changes)},
         route=route,
         convergence="; ".join(problems) or "passed",
         sampling_time=time.perf_counter() - started,
@@ -102,18 +118,22 @@ def sample(
     return tree
 
 
-def _store_curves(fit: Fit, run: Run) -> xr.DataArray | None:
-    """Put a few default curves into the posterior, unless the user's model has those names."""
-    taken = "survival" in fit.group or {"time", "curve"} & set(fit.group.dims)
-    if taken or len(fit.law.default_rows()[1]) > _MOST_STORED_CURVES:
-        return None
-    try:
-        survival = survival_on_a_grid(fit, run.progressbar, run.cores)
-    except PathTooLong as error:  # the parameters' draws are good, and must not be lost
-        warn(f"The fit has draws of its parameters, but no curves. {error}", SamplingWarning)
-        return None
-    fit.tree["posterior"] = fit.group.assign(survival=survival)
-    return survival
+def _refuse_before_sampling(
+    model: Any, var_names: list[str] | None, options: dict[str, Any]
+) -> None:
+    if unknown := set(var_names or ()) - {*model.named_vars, "survival"}:
+        known = [variable.name for variable in model.unobserved_RVs]
+        raise ValueError(f"var_names has {sorted(unknown)}, but the model's variables are {known}.")
+    if not options.get("return_inferencedata", True):
+        raise ValueError(
+            "bs.sample always returns a DataTree, from which the curves are made. For a "
+            "MultiTrace, use pm.sample(model=model, return_inferencedata=False)."
+        )
+    if options.get("nuts_sampler") in ("numpyro", "blackjax") or options.get("backend") == "jax":
+        raise ValueError(
+            "These models run on Numba kernels, which JAX cannot call. Leave nuts_sampler unset, "
+            'or use "nutpie" or "pymc".'
+        )
 
 
 def _sample_with_pymc(model: Any, run: Run, options: dict[str, Any]) -> xr.DataTree:
@@ -148,45 +168,3 @@ def _as_tree(model: Any, sampled: Sampled) -> xr.DataTree:
     if sampled.stats:
         groups["sample_stats"] = dataset(sampled.stats, ("chain", "draw"))
     return xr.DataTree.from_dict(groups | {"constant_data": dataset(constants, ())})
-
-
-def survival_on_a_grid(
-    fit: Fit, progressbar: bool = False, cores: int | None = None
-) -> xr.DataArray:
-    """The default curves at a few quantiles of the event times."""
-    data, selection = fit.law.data, select(fit, None)
-    outcome = data.outcome
-    events = outcome.last_seen[outcome.status > 0] if outcome.status.any() else outcome.time
-    inside = events[events < data.follow_up.min()]
-    count = int(np.clip(16 // len(selection.labels), 3, 8))
-    levels = (np.arange(count) + 0.75) / count
-    times = np.unique(
-        np.quantile(inside if len(inside) > count else events, levels, method="lower")
-    )
-    reach = Reach(0.0, float(times[-1]), 800.0)
-    values = evaluate(
-        fit,
-        selection,
-        reach,
-        len(times),
-        lambda c, _: np.exp(c.log_survival(times)),
-        progressbar,
-        cores,
-    )
-    return fit.label(values, "survival", curve=selection.labels, time=times)
-
-
-def problems_of(
-    fit: Fit, survival: xr.DataArray | None = None, largest_rhat: float = LARGEST_RHAT
-) -> list[str]:
-    """Convergence problems. Sticks swap places freely, so Gibbs laws are judged on their curves."""
-    if (weights := sampler_stat(fit.tree, "log_weight")).size:
-        return convergence_problems({"the sampler's weights": weights}, 0, largest_rhat)
-    own = [*fit.law.latents, *fit.law.derived] if isinstance(fit.law, GibbsLaw) else []
-    hidden = {"path_seed", "survival", "predictor", *own}
-    names = [str(name) for name in fit.group if name not in hidden]
-    monitored = {name: fit.group[name].transpose("chain", "draw", ...).values for name in names}
-    if isinstance(fit.law, GibbsLaw) and not fit.law.independent:
-        monitored["survival"] = (survival_on_a_grid(fit) if survival is None else survival).values
-    divergences = int(sampler_stat(fit.tree, "diverging").sum())
-    return convergence_problems(monitored, divergences, largest_rhat)

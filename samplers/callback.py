@@ -16,12 +16,15 @@ import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.ops import ViewOp
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
+from pytensor.raise_op import CheckAndRaise
 
 from ..core.arrays import Array, Draws
 
 _CALLEES: WeakValueDictionary[int, "_Callee"] = WeakValueDictionary()
+_NO_HESSIAN = "The likelihoods of bnpsurv have no second derivatives. Use bs.sample."
 
 
 class _Callee:
@@ -53,6 +56,23 @@ class _Callee:
             return np.array(self.function(state), dtype=float).ravel()
 
 
+class WithoutGradient(ViewOp):  # type: ignore[misc]
+    """The identity, whose gradient raises an error when it is computed.
+
+    A gradient that is refused when the graph is built would send `pm.find_MAP` to a method that
+    needs none, and that reports a point whether or not there is a mode.
+    """
+
+    __props__ = ("reason",)
+
+    def __init__(self, reason: str) -> None:
+        super().__init__()
+        self.reason = reason
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [CheckAndRaise(ValueError, self.reason)(inputs[0], False)]
+
+
 class Callback(Op):  # type: ignore[misc]
     """A vector from a vector. For a log density the result is the value and then the gradient."""
 
@@ -65,7 +85,14 @@ class Callback(Op):  # type: ignore[misc]
         outputs[0][0] = run(int(inputs[0]), inputs[1])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        return [DisconnectedType()(), cotangents[0][0] * outputs[0][1:]]
+        gradient = WithoutGradient(_NO_HESSIAN)(outputs[0][1:])
+        return [DisconnectedType()(), cotangents[0][0] * gradient]
+
+    def __str__(self) -> str:
+        # This is all that PyTensor says of an Op that it cannot convert.
+        return (
+            "Callback{bnpsurv's kernels, which run under PyMC's own samplers and nutpie, not JAX}"
+        )
 
     def connection_pattern(self, node: Any) -> list[list[bool]]:
         return [[False], [True]]
@@ -117,8 +144,8 @@ class LogDensity:
     """A log density of one state, with its gradient, flattened for `call`.
 
     `exact` returns the value and the gradient in some variables. The few positive scalars in
-    `numeric` get central differences. Other variables get 0: no sampler of theirs uses a
-    gradient, and a Hamiltonian sampler would stay valid, though slow.
+    `numeric` get central differences. Other variables get 0, so any that the density
+    depends on must pass through `WithoutGradient`.
     """
 
     value: Callable[[Draws], Array]

@@ -2,7 +2,7 @@
 
 Given the weights, the posterior is a jump at each death time, whose density is the integrand of
 `core.tie_integral`, plus the prior's jumps, each kept with probability exp(−y R(t)).
-A change to any random number used here changes `PATH_ALGORITHM` in `samplers.record`.
+A change to any random number used here changes the version in `samplers.storage.path_check`.
 """
 
 import math

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..core.arrays import Array, Draws
 from ..core.curves import Reach
-from ..core.marginal import LONGEST_DECAY
+from ..core.marginal import LONGEST_DECAY, WIDEST_PREDICTOR
 from ..core.processes import LevyProcess
 from ..core.risk_sets import RiskSets
 from ..core.step_curves import Jumps, merge
@@ -43,6 +43,18 @@ def expected_jumps(process: LevyProcess, draws: Draws, reach: Reach, weight: flo
     return int(count + rate) + (_SEARCH_JUMPS // 50 if reach.search else 0)
 
 
+def _refuse_out_of_range(predictor: Array, scale: Array, tilt: Array) -> None:
+    """The rejection samplers would never finish."""
+    if not -WIDEST_PREDICTOR <= predictor.min() <= predictor.max() <= WIDEST_PREDICTOR:
+        raise ValueError(
+            f"The log hazard ratios of the fitted rows run from {predictor.min():.3g} to "
+            f"{predictor.max():.3g}, and must be within ±{WIDEST_PREDICTOR:g}. Either an offset is "
+            "not on the log scale, or the fit is damaged."
+        )
+    if not all(((values > 1e-200) & (values < 1e200)).all() for values in (scale, tilt)):
+        raise PathTooLong("The process's parameters are too near 0, or too large, to draw paths.")
+
+
 def draw_path(
     process: LevyProcess,
     draws: Draws,
@@ -66,6 +78,10 @@ def draw_path(
         times, ends, sizes = times[:0], ends[:0], np.zeros((len(keys), 0))
         risk = sizes
     else:
+        _refuse_out_of_range(predictor, scale, tilt)
+        # Among those at risk a curve falls far slower than its base, so no depth ends the path.
+        if not base.cumulative_hazard(ends[-1:].clip(max=reach.until)).max() < MOST_JUMPS / 10:
+            expected_jumps(process, draws, Reach(0.0, min(ends[-1], reach.until)))
         piece = np.searchsorted(process.breaks, times)
         tilts = np.take(tilt, piece, axis=1, mode="clip")
         if density.decays:

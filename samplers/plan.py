@@ -73,7 +73,11 @@ class UserPrior:
             return self._log_density(np.exp(np.ravel(logs))).reshape(np.shape(logs)) + logs
 
     def __str__(self) -> str:
-        return pm.printing.str_for_dist(self.given, formatting="plain").split("~")[-1].strip()
+        return describe_distribution(self.given)
+
+
+def describe_distribution(variable: Any) -> str:
+    return pm.printing.str_for_dist(variable, formatting="plain").split("~")[-1].strip()
 
 
 @dataclass(frozen=True)

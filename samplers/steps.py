@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 from pymc.step_methods import STEP_METHODS
-from pymc.step_methods.compound import BlockedStep, Competence
+from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 
@@ -33,6 +33,7 @@ class Claim:
 
 class _ClaimedStep(BlockedStep):  # type: ignore[misc]
     name: str
+    _state_class = StepMethodState
 
     def __init__(self, vars: Any, model: Any = None, rng: Any = None, **_: Any) -> None:
         model = pm.modelcontext(model)

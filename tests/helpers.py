@@ -1,5 +1,7 @@
 """Shared data, and assertions whose tolerance is the Monte Carlo error."""
 
+import json
+
 import numpy as np
 import pymc as pm
 import xarray as xr
@@ -7,6 +9,7 @@ from arviz_stats.base import array_stats
 from scipy import stats
 
 import bnpsurv as bs
+from bnpsurv.core.data import read
 
 SIGMAS = 4.5
 """A correct sampler fails one comparison in 150,000."""
@@ -22,6 +25,26 @@ THERNEAU_2 = {
     "event": [1] * 7 + [0] * 3,
     "x": [1, 0, 0, 1, 0, 1, 1, 1, 0, 0],
 }
+
+
+CLEAN = {
+    "t": [1.0, 2, 3, 4, 5, 6],
+    "e": [1, 0, 1, 1, 0, 1],
+    "x": [0.5, 1, -1, 2, 0, 3],
+    "g": list("ababab"),
+}
+
+
+def intake(formula, data, **options):
+    everything = {"regression", "entry", "intervals", "causes", "offset", "frailty"}
+    return read(formula, data, model="test", supports=everything, **options)
+
+
+def with_record(fit, **changes):
+    tables = fit["constant_data"].to_dataset()
+    record = json.loads(tables["bnpsurv_record_json"].item()) | changes
+    fit["constant_data"] = tables.assign_coords(bnpsurv_record_json=[json.dumps(record)])
+    return fit
 
 
 def sample(model, draws=1000, chains=2, **options):

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...core import schema
 from ...core.arrays import Array, Draws
 from ...core.curves import ExponentialCurves, Reach
 from ...core.data import SurvivalData
@@ -16,8 +17,9 @@ class ExponentialLaw(GibbsLaw):
     """The posterior is Gamma(shape + events, rate + time at risk)."""
 
     name = "exponential"
+    supports = frozenset({"entry"})
     step_name = "exponential_gamma"
-    has_density = independent = True
+    has_density = has_gradient = independent = True
 
     def __init__(self, data: SurvivalData, shape: float, rate: float) -> None:
         self.data, self.shape, self.rate = data, shape, rate
@@ -25,12 +27,12 @@ class ExponentialLaw(GibbsLaw):
         self.events = np.bincount(stratum, outcome.status)
         self.exposure = np.bincount(stratum, outcome.time - outcome.entry.clip(0))
 
-    def to_record(self) -> dict[str, Any]:
-        return {"shape": self.shape, "rate": self.rate}
+    def to_record(self) -> schema.ExponentialPrior:
+        return schema.ExponentialPrior(self.shape, self.rate)
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        return cls(data, **record)
+    def from_record(cls, data: SurvivalData, record: schema.ExponentialPrior) -> Self:
+        return cls(data, record.shape, record.rate)
 
     def describe(self) -> dict[str, str]:
         return {"prior": self.name, "rate": f"Gamma(shape {self.shape:.4g}, rate {self.rate:.4g})"}
@@ -38,6 +40,14 @@ class ExponentialLaw(GibbsLaw):
     @property
     def latents(self) -> dict[str, dict[str, Any]]:
         return {"rate": {"stratum": self.data.strata}}
+
+    @property
+    def positive(self) -> list[str]:
+        return ["rate"]
+
+    @property
+    def inner(self) -> list[str]:
+        return []
 
     def _draw(self, shapes: Array, rates: Array, stream: Array) -> Array:
         logs = np.array([log_gamma(stream, shape) for shape in shapes.tolist()])
@@ -48,6 +58,13 @@ class ExponentialLaw(GibbsLaw):
 
     def log_prior(self, name: str, state: Draws) -> float:
         return float(((self.shape - 1) * np.log(state[name]) - self.rate * state[name]).sum())
+
+    def prior_gradient(self, name: str, state: Draws) -> Draws:
+        return {name: (self.shape - 1) / state[name] - self.rate}
+
+    def gradient(self, draws: Draws) -> tuple[float, Draws]:
+        slope = self.events / draws["rate"][0] - self.exposure
+        return float(self.log_likelihood(draws)[0]), {"rate": slope}
 
     def log_likelihood(self, draws: Draws) -> Array:
         return np.log(draws["rate"]) @ self.events - draws["rate"] @ self.exposure

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
+from ...core import schema
 from ...core.arrays import Array, Draws
-from ...core.base import base_from_record
 from ...core.columns import label
 from ...core.curves import Reach
 from ...core.custom_process import TabulatedProcess
@@ -29,10 +29,15 @@ from ..paths import draw_path, expected_jumps
 from ..streams import path_keys, uniforms
 from .law import Law
 
-PROCESSES = {
-    process.name: process
-    for process in (BetaProcess, GammaProcess, BetaStacyProcess, CompoundPoisson, TabulatedProcess)
-}
+PROCESSES: tuple[type[LevyProcess], ...] = (
+    BetaProcess,
+    GammaProcess,
+    BetaStacyProcess,
+    CompoundPoisson,
+    TabulatedProcess,
+)
+_MOST_SHOWN_CLUSTERS = 20
+_MOST_CELLS = 20_000_000
 _NEW_CLUSTER_STREAM = -2
 
 
@@ -44,6 +49,7 @@ class HazardLaw(Law):
     """
 
     name = "neutral to the right"
+    supports = frozenset({"regression", "entry", "causes", "offset", "frailty"})
 
     def __init__(
         self,
@@ -56,23 +62,28 @@ class HazardLaw(Law):
         self.data, self.process, self.external = data, process, external
         self.reference, self.reference_offset = np.array(reference, float), reference_offset
         self.causes = data.outcome.cause_count
+        if (cells := len(process.breaks) * len(data.strata) * self.causes) > _MOST_CELLS:
+            raise ValueError(
+                f"The prior's breaks, in all strata and causes, number {cells:,}; the limit is "
+                f"{_MOST_CELLS:,}."
+            )
 
-    def to_record(self) -> dict[str, Any]:
-        return {
-            "process": self.process.to_record(),
-            "reference": self.reference.tolist(),
-            "reference_offset": self.reference_offset,
-            "external": self.external,
-        }
+    def to_record(self) -> schema.HazardPrior:
+        reference = self.reference.tolist(), self.reference_offset
+        return schema.HazardPrior(self.process.to_record(), *reference, self.external)
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        values = record["process"] | {"base": base_from_record(record["process"]["base"])}
-        arguments: dict[str, Any] = record | {"process": PROCESSES[values.pop("name")](**values)}
-        return cls(data, **arguments)
+    def from_record(cls, data: SurvivalData, record: schema.HazardPrior) -> Self:
+        if len(record.reference) != len(data.design.coefficients):
+            raise ValueError("its reference row does not match its coefficients")
+        kind = next(kind for kind in PROCESSES if kind.saved_as is type(record.process))
+        process = kind.from_record(record.process)
+        return cls(data, process, record.reference, record.reference_offset, record.external)
 
     def describe(self) -> dict[str, str]:
         parts = self.process.describe()
+        if self.data.design.by_stratum:
+            return parts | {"baseline at": "each stratum's mean row"}
         pairs = zip(self.data.design.coefficients, self.reference, strict=True)
         reference = ", ".join(f"{name} = {value:.4g}" for name, value in pairs)
         return parts | ({"baseline at": reference} if reference else {})
@@ -87,14 +98,24 @@ class HazardLaw(Law):
         return learned_among(self.process.parameters, self.process.base)
 
     @property
-    def variables(self) -> list[str]:
-        optional = {
-            "beta": len(self.reference) > 0,
-            "predictor": self.external,
-            "frailty": bool(self.data.design.clusters),
-            "frailty_sd": bool(self.data.design.clusters),
-        }
-        return ["path_seed", *self.learned, *(name for name, used in optional.items() if used)]
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        dims: dict[str, tuple[str, ...]] = dict.fromkeys(("path_seed", *self.learned), ())
+        if len(self.reference):
+            dims["beta"] = ("coef",)
+        if self.external:
+            dims["predictor"] = ("row",)
+        if self.data.design.clusters:
+            dims |= {"frailty": ("cluster",), "frailty_sd": ()}
+        return dims
+
+    @property
+    def positive(self) -> list[str]:
+        return [*self.learned, "frailty_sd"]
+
+    @property
+    def inner(self) -> list[str]:
+        many = ["frailty"] * (len(self.data.design.clusters) > _MOST_SHOWN_CLUSTERS)
+        return ["path_seed", "predictor", "frailty_z", *many]
 
     @property
     def coords(self) -> dict[str, Any]:

@@ -20,16 +20,18 @@ class Law(ABC):
     """A prior and the data that it is conditioned on."""
 
     name: ClassVar[str]
+    supports: ClassVar[frozenset[str]]
+    """The features of data that it can be conditioned on; see `SurvivalData.features`."""
     data: SurvivalData
     has_density = False
 
     @abstractmethod
-    def to_record(self) -> dict[str, Any]:
-        """The prior, as plain values that JSON can hold."""
+    def to_record(self) -> Any:
+        """The prior, as one of `schema.PRIORS`."""
 
     @classmethod
     @abstractmethod
-    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self: ...
+    def from_record(cls, data: SurvivalData, record: Any) -> Self: ...
 
     @abstractmethod
     def describe(self) -> dict[str, str]:
@@ -37,8 +39,22 @@ class Law(ABC):
 
     @property
     @abstractmethod
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        """The draws that `curves` reads, and the dimensions of each apart from chain and draw."""
+
+    @property
     def variables(self) -> list[str]:
-        """The names of the draws that `curves` reads."""
+        return list(self.dims)
+
+    @property
+    def positive(self) -> list[str]:
+        """The variables that cannot be negative."""
+        return self.learned
+
+    @property
+    def inner(self) -> list[str]:
+        """The variables that are read through the curves, and are too many or too dull to show."""
+        return ["path_seed"]
 
     @property
     def learned(self) -> list[str]:
@@ -54,7 +70,7 @@ class Law(ABC):
     def log_likelihood(self, draws: Draws) -> Array: ...
 
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
-        """The log likelihood of one draw, and its gradient in whatever makes up a predictor."""
+        """The log likelihood of one draw, and its gradient in a predictor's parts or a rate."""
         return float(self.log_likelihood(draws)[0]), {}
 
     @abstractmethod
@@ -95,10 +111,19 @@ class GibbsLaw(Law):
     A state maps names to the values of one draw.
     """
 
-    step_name: str
-    """The name of the PyMC step method that runs `sweep`."""
-    independent = False
     tune: ClassVar[int] = 500
+    has_gradient: ClassVar[bool] = False
+    """Whether `gradient` and `prior_gradient` cover the latent variables."""
+
+    @property
+    @abstractmethod
+    def step_name(self) -> str:
+        """The name of the PyMC step method that runs `sweep`."""
+
+    @property
+    def independent(self) -> bool:
+        """Whether one sweep forgets where it began."""
+        return False
 
     @property
     @abstractmethod
@@ -111,8 +136,13 @@ class GibbsLaw(Law):
         return {}
 
     @property
-    def variables(self) -> list[str]:
-        return [*self.latents, *self.learned]
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        own = {name: tuple(dims) for name, dims in self.latents.items()}
+        return own | dict.fromkeys(self.learned, ())
+
+    @property
+    def inner(self) -> list[str]:
+        return [*self.latents, *self.derived]
 
     @property
     def coords(self) -> dict[str, Any]:
@@ -135,6 +165,10 @@ class GibbsLaw(Law):
 
     @abstractmethod
     def log_prior(self, name: str, state: Draws) -> float: ...
+
+    def prior_gradient(self, name: str, state: Draws) -> Draws:
+        """The gradient of `log_prior` in its variable."""
+        return {}
 
     @abstractmethod
     def start(self, state: Draws, stream: Array) -> Draws:

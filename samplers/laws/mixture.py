@@ -1,11 +1,12 @@
 """Stick-breaking with a kernel: a mixture in which each component has its own regression."""
 
-from typing import Any
+from typing import Any, Self, cast
 
 import numpy as np
 
+from ...core import schema
 from ...core.arrays import Array, Draws
-from ...core.base import Family
+from ...core.base import Family, base_from_record
 from ...core.curves import Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
@@ -33,6 +34,7 @@ class MixtureLaw(StickLaw):
     """
 
     name = "stick-breaking mixture"
+    supports = frozenset({"intervals", "regression"})
     has_density = True
     base: Family
 
@@ -64,9 +66,20 @@ class MixtureLaw(StickLaw):
             parts = own[:, 0].copy(), own[:, 1].copy(), own[:, 2:].copy()
             self._parts.append(MixtureData(kernel == "weibull", *parts, copies))
 
-    def to_record(self) -> dict[str, Any]:
-        own = ("kernel", "spread", "spread_shape", "spread_scale")
-        return super().to_record() | {name: getattr(self, name) for name in own}
+    def to_record(self) -> schema.MixturePrior:
+        sticks = self.concentration, self.truncation, self.base.to_record()
+        spreads = self.spread, self.spread_shape, self.spread_scale
+        return schema.MixturePrior(*sticks, cast(Any, self.kernel), *spreads)
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: schema.MixturePrior) -> Self:
+        sticks = (
+            record.concentration,
+            cast(Family, base_from_record(record.base)),
+            record.truncation,
+        )
+        spreads = record.spread, record.spread_shape, record.spread_scale
+        return cls(data, *sticks, record.kernel, *spreads)
 
     def describe(self) -> dict[str, str]:
         prior = self._prior({name: np.ones(()) for name in self.learned})

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...core import schema
 from ...core.arrays import Array, Draws
 from ...core.base import Minimum, base_from_record
 from ...core.compiled import kernel
@@ -31,6 +32,7 @@ class ObservableLaw(Law):
     """The base is the law of (min(X, Y), X ≤ Y), with the causes of X equally likely."""
 
     name = "Dirichlet on the observables"
+    supports = frozenset({"causes"})
 
     def __init__(self, data: SurvivalData, concentration: Any, base: Minimum) -> None:
         self.data, self.concentration, self.base = data, concentration, base
@@ -44,13 +46,14 @@ class ObservableLaw(Law):
             [sets.sums(marks == mark)[0] for mark in range(self.causes + 1)], axis=1
         )
 
-    def to_record(self) -> dict[str, Any]:
-        return {"concentration": self.concentration, **self.base.to_record()}
+    def to_record(self) -> schema.ObservablePrior:
+        bases = self.base.first.to_record(), self.base.second.to_record()
+        return schema.ObservablePrior(self.concentration, *bases)
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        base = Minimum(base_from_record(record["first"]), base_from_record(record["second"]))
-        return cls(data, record["concentration"], base)
+    def from_record(cls, data: SurvivalData, record: schema.ObservablePrior) -> Self:
+        base = Minimum(base_from_record(record.first), base_from_record(record.second))
+        return cls(data, record.concentration, base)
 
     def describe(self) -> dict[str, str]:
         parts = {"prior": self.name, "concentration": describe_parameter(self.concentration)}
@@ -61,8 +64,8 @@ class ObservableLaw(Law):
         return learned_among({"concentration": self.concentration}, self.base)
 
     @property
-    def variables(self) -> list[str]:
-        return ["path_seed", *self.learned]
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return dict.fromkeys(("path_seed", *self.learned), ())
 
     def log_likelihood(self, draws: Draws) -> Array:
         """Pólya's urn: each distinct observation is one draw from the base."""

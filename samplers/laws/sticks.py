@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...core import schema
 from ...core.arrays import Array, Draws
 from ...core.base import Base, base_from_record, log_mass
 from ...core.curves import Curves, Reach
@@ -35,15 +36,6 @@ class StickLaw(GibbsLaw):
         self.base = base
         self.truncation = truncation
 
-    def to_record(self) -> dict[str, Any]:
-        record = {"concentration": self.concentration, "truncation": self.truncation}
-        return record | {"base": self.base.to_record()}
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        arguments: dict[str, Any] = record | {"base": base_from_record(record["base"])}
-        return cls(data, **arguments)
-
     def describe(self) -> dict[str, str]:
         concentration = describe_parameter(self.concentration)
         parts = {"prior": self.name, "concentration": concentration, "base": str(self.base)}
@@ -61,6 +53,10 @@ class StickLaw(GibbsLaw):
     def latents(self) -> dict[str, dict[str, Any]]:
         breaks = {"stratum": self.data.strata, "stick_break": np.arange(self.truncation - 1)}
         return {"stick_logit": breaks, "atom": self.by_stick}
+
+    @property
+    def positive(self) -> list[str]:
+        return [*self.learned, "atom", "atom_spread"]
 
     @property
     def derived(self) -> dict[str, dict[str, Any]]:
@@ -104,6 +100,7 @@ class AtomLaw(StickLaw):
     """The Dirichlet process itself: all of a stick's weight sits on its `atom`."""
 
     name = "stick-breaking"
+    supports = frozenset({"intervals"})
 
     def __init__(self, data: SurvivalData, concentration: Any, base: Base, truncation: int) -> None:
         super().__init__(data, concentration, base, truncation)
@@ -111,7 +108,17 @@ class AtomLaw(StickLaw):
         self._parts = [AtomData.of(cells) for cells in self._cells]
         # Under right censoring one sweep forgets where it began.
         self._effort = (self.sweeps(most=4), _MOVES) if data.outcome.has_intervals else (1, 0)
-        self.independent = not data.outcome.has_intervals and not self.learned
+
+    @property
+    def independent(self) -> bool:
+        return not self.data.outcome.has_intervals and not self.learned
+
+    def to_record(self) -> schema.AtomPrior:
+        return schema.AtomPrior(self.concentration, self.truncation, self.base.to_record())
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: schema.AtomPrior) -> Self:
+        return cls(data, record.concentration, base_from_record(record.base), record.truncation)
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
         atoms = draws["atom"][:, rows.stratum[0]]

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...core import schema
 from ...core.arrays import Array, Draws
 from ...core.base import Base, base_from_record, log_mass
 from ...core.curves import Reach
@@ -26,28 +27,43 @@ class TreeLaw(GibbsLaw):
     """`split_logit` is the logit of the share of each node's mass that goes to its left child."""
 
     name = "Pólya tree"
+    supports = frozenset({"intervals"})
     has_density = True
 
     def __init__(
         self, data: SurvivalData, partition: Partition, precision: Any, base: Base
     ) -> None:
         self.data, self.partition, self.precision, self.base = data, partition, precision, base
-        self._outcomes = [data.outcome[rows] for rows in data.members]
-        self._fixed = [TreeData.of(outcome, partition, base) for outcome in self._outcomes]
         self._sweeps = self.sweeps(most=3)
-        conjugate = not base.learned and not any(len(part.low) for part in self._fixed)
-        self.independent = conjugate and not self.learned
-        self.step_name = "polya_tree" if conjugate else "censored_polya_tree"
 
-    def to_record(self) -> dict[str, Any]:
+    @cached_property
+    def _outcomes(self) -> list[Outcome]:
+        return [self.data.outcome[rows] for rows in self.data.members]
+
+    @cached_property
+    def _fixed(self) -> list[TreeData]:
+        return [TreeData.of(outcome, self.partition, self.base) for outcome in self._outcomes]
+
+    @cached_property
+    def _conjugate(self) -> bool:
+        return not self.base.learned and not any(len(part.low) for part in self._fixed)
+
+    @property
+    def independent(self) -> bool:
+        return self._conjugate and not self.learned
+
+    @property
+    def step_name(self) -> str:
+        return "polya_tree" if self._conjugate else "censored_polya_tree"
+
+    def to_record(self) -> schema.TreePrior:
         cuts = None if self.partition.cuts is None else self.partition.cuts.tolist()
-        record = {"depth": self.partition.depth, "cuts": cuts, "precision": self.precision}
-        return record | {"base": self.base.to_record()}
+        return schema.TreePrior(self.partition.depth, cuts, self.precision, self.base.to_record())
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: dict[str, Any]) -> Self:
-        partition = Partition(record["depth"], record["cuts"])
-        return cls(data, partition, record["precision"], base_from_record(record["base"]))
+    def from_record(cls, data: SurvivalData, record: schema.TreePrior) -> Self:
+        partition = Partition(record.depth, record.cuts)
+        return cls(data, partition, record.precision, base_from_record(record.base))
 
     def describe(self) -> dict[str, str]:
         kind = f"dyadic, depth {self.partition.depth}" if self.partition.depth else "comb"

@@ -4,26 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import quick
+from helpers import CLEAN, intake, quick
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bnpsurv as bs
 from benchmarks.factories import COX_FACTORIES, FACTORIES
-from bnpsurv.core.data import read
-
-EVERYTHING = {"regression", "entry", "intervals", "causes", "offset", "frailty"}
-CLEAN = {
-    "t": [1.0, 2, 3, 4, 5, 6],
-    "e": [1, 0, 1, 1, 0, 1],
-    "x": [0.5, 1, -1, 2, 0, 3],
-    "g": list("ababab"),
-}
-
-
-def intake(formula, data, **options):
-    return read(formula, data, model="test", supports=EVERYTHING, **options)
-
 
 BAD_OUTCOMES = [
     ({"e": [1, 2, 1, 2, 1, 2]}, r"values 1, 2.*Surv\(t, e == 2\)"),
@@ -78,7 +64,7 @@ def test_every_model_refuses_bad_outcomes(change, message):
         ("Surv(t, e) ~ k", {"k": ["1,5", "2,5", "3", "4", "5", "6"]}, "numbers as text"),
         ("Surv(t, e) ~ log(x)", {}, r"'log\(x\)' is infinite or undefined"),
         ("Surv(t, e) ~ age", {}, "'age', which is not a column"),
-        ("Surv(t, e) ~ x:strata(g)", {}, "term of its own"),
+        ("Surv(t, e) ~ x:frailty(g)", {}, "term of its own"),
         ("Surv(t, e) ~ x | g", {}, "Cannot read"),
         ("Surv(t, e) ~ I(x - np.mean(x))", {}, "not allowed"),
         ("Surv(t, e) ~ cluster(g)", {}, "not allowed"),
@@ -86,10 +72,7 @@ def test_every_model_refuses_bad_outcomes(change, message):
         ("Surv(t, e) ~ I(x * 9**9**9)", {}, "not allowed"),
         ("Surv(t, I(e).tofile('f'))", {}, "not allowed"),
         ("Surv(t, e) ~ x:log(t)", {}, "'t' is the outcome"),
-        ("Surv(t, e) ~ I((x > 0) + (x > 1))", {}, "to count conditions"),
-        ("Surv(t, e) ~ strata(a + b)", {"a": [True] * 6, "b": [True, False] * 3}, "to count"),
-        ("Surv(t, e) ~ I(x^2)", {}, "a power with"),
-        ("Surv(t, e == 1 & x < 2)", {}, "in parentheses"),
+        ("Surv(t, 0 < x < 2)", {}, "in parentheses"),
         ("Surv(t, e) ~ .", {}, "List the covariates"),
         ("t ~ x", {}, "not one of Surv"),
         ("CompetingRisks(t, g)", {}, "censoring code 0"),

@@ -7,28 +7,51 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from helpers import quick, sample
+from helpers import quick, sample, with_record
 from saved_fits.make import CASES, MISREAD_IN_VERSION_2, answers
 
 import bnpsurv as bs
-from bnpsurv.samplers.record import FORMAT_VERSION
+from bnpsurv.core.schema import FORMAT_VERSION
+from bnpsurv.posterior.fit import open_fit
+from bnpsurv.samplers.storage.writer import encode
 
 SAVED = Path(__file__).parents[1] / "saved_fits"
 FILES = sorted(SAVED.glob("*/*.nc"))
 
 
-def with_record(fit, **changes):
-    tables = fit["constant_data"].to_dataset()
-    record = json.loads(tables["bnpsurv_record_json"].item()) | changes
-    fit["constant_data"] = tables.assign_coords(bnpsurv_record_json=[json.dumps(record)])
-    return fit
-
-
-@pytest.mark.filterwarnings("ignore:Nobody is at risk", "ignore:Passing more than 2")
+@pytest.mark.filterwarnings("ignore:Nobody is at risk")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_saved_fits_give_the_answers_they_gave(path):
     fit = xr.load_datatree(path)
     np.testing.assert_allclose(answers(path.stem, fit), fit["answers"]["values"], rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_record_is_written_with_the_keys_and_values_that_were_saved(name):
+    fit = xr.load_datatree(SAVED / f"format_{FORMAT_VERSION}" / f"{name}.nc")
+    opened, saved = open_fit(fit), json.loads(fit["constant_data"]["bnpsurv_record_json"].item())
+    written = json.loads(encode(opened.law, opened.notes)[0])
+    for record in (
+        written,
+        saved,
+    ):  # these two are computed, and are checked to rounding on opening
+        record.update(
+            design_spread=len(record["design_spread"]), paths=list(record.get("paths", ()))
+        )
+    assert written == saved
+
+
+@pytest.mark.parametrize("name", ["square", "unidentified"])
+def test_a_fit_opens_though_its_input_would_now_be_refused(name, veteran):
+    with pytest.raises(ValueError, match=r"would not do what it seems|No risk set"):
+        bs.models.beta_process(MISREAD_IN_VERSION_2[name], veteran)
+    fit = xr.load_datatree(SAVED / "format_2" / f"{name}.nc")
+    assert bs.describe_prior(fit)["formula"] == MISREAD_IN_VERSION_2[name]
+
+
+def test_a_formula_that_was_misread_is_shown_as_it_was_fitted():
+    fit = xr.load_datatree(SAVED / "format_2" / "nested.nc")
+    assert bs.describe_prior(fit)["formula"] == "Surv(time, status) ~ celltype / karno"
 
 
 def test_every_case_has_a_saved_fit():

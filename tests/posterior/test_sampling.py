@@ -64,7 +64,8 @@ def test_a_runaway_concentration_is_reported_and_loses_no_draws():
         pytest.warns(bs.PriorWarning, match="learned concentration is about"),
     ):
         fit = sample(model)
-    assert set(fit["posterior"].data_vars) == {"beta", "concentration", "path_seed"}
+    assert set(fit["posterior"].data_vars) == {"beta", "concentration"}
+    assert fit["posterior"]["path_seed"].shape == (2, 1000)
 
 
 def test_progress_appears_on_long_work_unless_switched_off(monkeypatch, capsys):

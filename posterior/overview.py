@@ -1,0 +1,101 @@
+"""What a fresh fit shows to ArviZ, and is judged on: its parameters and a few values of S(t)."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from ..core.arrays import Array
+from ..core.curves import Reach
+from ..core.notices import SamplingWarning, warn
+from ..samplers.laws.law import GibbsLaw
+from ..samplers.paths import PathTooLong
+from .convergence import LARGEST_RHAT, convergence_problems, sampler_stat
+from .evaluate import evaluate
+from .fit import Fit
+from .newdata import select
+
+_MOST_STORED_CURVES = 12
+
+
+def store_curves(fit: Fit, progressbar: bool, cores: int | None) -> xr.DataArray | None:
+    """Put a few default curves into the posterior, unless the user's model has those names."""
+    if "survival" in fit.group or {"time", "curve"} & set(fit.group.dims):
+        return None
+    has_more_to_show = set(fit.group) - set(fit.law.inner)
+    if len(fit.law.default_rows()[1]) > _MOST_STORED_CURVES and has_more_to_show:
+        return None
+    # The convergence of a Gibbs law is judged on all its curves.
+    most = None if _is_judged_on_curves(fit) else _MOST_STORED_CURVES
+    try:
+        survival = survival_on_a_grid(fit, progressbar, cores, most)
+    except PathTooLong as error:  # the parameters' draws are good, and must not be lost
+        warn(f"The fit has draws of its parameters, but no curves. {error}", SamplingWarning)
+        return None
+    shown = survival.isel(curve=slice(_MOST_STORED_CURVES))
+    fit.tree["posterior"] = fit.tree["posterior"].to_dataset().assign(survival=shown)
+    return survival
+
+
+def hide_inner_variables(fit: Fit, shown: Collection[str] | None) -> None:
+    """Make them coordinates, which ArviZ passes over, and which follow any selection of draws."""
+    group = fit.tree["posterior"].to_dataset()
+    names = set(group) - {"survival"}
+    hidden = names & set(fit.law.inner) if shown is None else names - set(shown)
+    if len(hidden) < len(group):
+        fit.tree["posterior"] = group.set_coords(hidden)
+
+
+def _is_judged_on_curves(fit: Fit) -> bool:
+    return isinstance(fit.law, GibbsLaw) and not fit.law.independent
+
+
+def _rounded(times: Array) -> Array:
+    """Short enough for a label, and still apart."""
+    spread = np.ptp(times) or times[0] or 1.0
+    digits = 2 - np.floor(np.log10(np.minimum(np.where(times > 0, times, spread), spread)))
+    pairs = zip(times.tolist(), digits.tolist(), strict=True)
+    return np.unique([round(time, int(count)) for time, count in pairs])
+
+
+def survival_on_a_grid(
+    fit: Fit, progressbar: bool = False, cores: int | None = None, most: int | None = None
+) -> xr.DataArray:
+    """The default curves at a few quantiles of the event times."""
+    data, selection = fit.law.data, select(fit, None)
+    selection = replace(selection, rows=selection.rows[:most], labels=selection.labels[:most])
+    outcome = data.outcome
+    events = outcome.last_seen[outcome.status > 0] if outcome.status.any() else outcome.time
+    inside = events[events < data.follow_up.min()]
+    count = int(np.clip(16 // len(selection.labels), 2, 8))
+    levels = (np.arange(count) + 0.75) / count
+    times = _rounded(np.quantile(inside if len(inside) > count else events, levels, method="lower"))
+    reach = Reach(0.0, float(times[-1]), 800.0)
+    values = evaluate(
+        fit,
+        selection,
+        reach,
+        len(times),
+        lambda c, _: np.exp(c.log_survival(times)),
+        progressbar,
+        cores,
+    )
+    return fit.label(values, "survival", curve=selection.labels, time=times)
+
+
+def problems_of(
+    fit: Fit, survival: xr.DataArray | None = None, largest_rhat: float = LARGEST_RHAT
+) -> list[str]:
+    """Convergence problems. Sticks swap places freely, so Gibbs laws are judged on their curves."""
+    if (weights := sampler_stat(fit.tree, "log_weight")).size:
+        return convergence_problems({"the sampler's weights": weights}, 0, largest_rhat)
+    own = [*fit.law.latents, *fit.law.derived] if isinstance(fit.law, GibbsLaw) else []
+    hidden = {"path_seed", "survival", "predictor", *own}
+    sampled = fit.tree["posterior"].variables
+    names = [str(name) for name in fit.group if name in sampled and name not in hidden]
+    monitored = {name: fit.group[name].transpose("chain", "draw", ...).values for name in names}
+    if _is_judged_on_curves(fit):
+        monitored["survival"] = (survival_on_a_grid(fit) if survival is None else survival).values
+    divergences = int(sampler_stat(fit.tree, "diverging").sum())
+    return convergence_problems(monitored, divergences, largest_rhat)
