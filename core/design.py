@@ -21,10 +21,10 @@ from .columns import (
     refuse_rounded_levels,
 )
 from .formula.interpreter import Interpreter
-from .formula.matrix import MOST_VALUES, Covariates
+from .formula.matrix import Covariates
 from .formula.terms import Terms, is_strata
 from .formula.tree import walk
-from .formula.values import MOST_COEFFICIENTS
+from .formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from .notices import rows_at, some
 
 
@@ -60,8 +60,8 @@ class Design:
     ) -> None:
         refuse_long_work(terms, len(positions))
         self.terms, self._columns = terms, columns
-        self._interpreter = Interpreter(most_coefficients)
-        self._covariates = Covariates(terms, most_coefficients)
+        self._interpreter = Interpreter()
+        self._covariates = Covariates(terms, min(most_coefficients, MOST_VALUES // len(positions)))
         self._strata = {node.text: node for node in terms.special["strata"]}
         groups = [self._groups(node, positions) for node in self._strata.values()]
         self._levels = [group.categories.tolist() for group in groups]

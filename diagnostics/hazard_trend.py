@@ -33,7 +33,8 @@ class ProportionalHazardsCheck(ShownAsTable):
         bounds = band(self.beta)
         for plot, (name, found) in zip(axes, self.residuals.items(), strict=True):
             periods = found.groupby(
-                pd.qcut(found["clock"].rank(), min(6, len(found) // 5 or 1), duplicates="drop")
+                pd.qcut(found["clock"].rank(), min(6, len(found) // 5 or 1), duplicates="drop"),
+                observed=True,
             )
             means, errors = periods.mean(), Z95 * periods["effect"].sem()
             plot.axhspan(

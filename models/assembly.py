@@ -1,5 +1,6 @@
 """The parts that every factory puts into its `pm.Model`."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from ..core import schema
 from ..core.arrays import Array, Draws
 from ..core.base import Base
 from ..core.parameters import LEARNED, positive
-from ..samplers.callback import LogDensity, WithoutGradient, call, call_handle, handle_of
+from ..samplers.callback import LogDensity, call, call_handle, handle_of
 from ..samplers.laws.law import GibbsLaw
 from ..samplers.plan import LIKELIHOOD, LogNormalPrior, Plan, UserPrior
 from ..samplers.steps import Claim
@@ -80,10 +81,15 @@ def add_marginal(plan: Plan, predictors: dict[str, Any] | None = None) -> None:
     add_likelihood(LogDensity(law.log_likelihood, law.gradient, law.learned), inputs, shapes)
 
 
-def add_likelihood(density: LogDensity, inputs: dict[str, Any], shapes: dict[str, Any]) -> None:
+def add_likelihood(
+    density: LogDensity,
+    inputs: dict[str, Any],
+    shapes: dict[str, Any],
+    opaque: Collection[str] = (),
+) -> None:
     # A potential and not an observed variable: the likelihood is joint, and PyMC would hand it
     # to az.loo as one observation.
-    pm.Potential(LIKELIHOOD, call(density, inputs, shapes)[0])
+    pm.Potential(LIKELIHOOD, call(density, inputs, shapes, opaque)[0])
 
 
 def shape_of(coords: dict[str, Any]) -> tuple[int, ...]:
@@ -124,7 +130,7 @@ class _Latent:
         inputs = {self.name: value, **dict(zip(self.parents, parents, strict=True))}
         numeric = [name for name in self.parents if not _swept(self.law, name)]
         density = LogDensity(self._log_prior, self._with_gradient, numeric)
-        return call(density, _guarded(self.law, inputs), self.shapes)[0]
+        return call(density, inputs, self.shapes, _opaque(self.law, inputs))[0]
 
 
 class _LogOfVector(LogTransform):  # type: ignore[misc]
@@ -139,13 +145,8 @@ def _swept(law: GibbsLaw, name: str) -> bool:
     return name in law.latents or name.startswith("base_")
 
 
-def _guarded(law: GibbsLaw, inputs: dict[str, Any]) -> dict[str, Any]:
-    refuse = WithoutGradient(
-        "Trees and sticks have no gradient, so pm.find_MAP, pm.fit and NUTS cannot be used on "
-        "them. Use bs.sample, or pm.sample with its default step methods."
-    )
-    lacking = [name for name in inputs if _swept(law, name) and not law.has_gradient]
-    return inputs | {name: refuse(inputs[name]) for name in lacking}
+def _opaque(law: GibbsLaw, names: Iterable[str]) -> list[str]:
+    return [name for name in names if _swept(law, name) and not law.has_gradient]
 
 
 def _derive(law: GibbsLaw, name: str, state: Draws) -> Array:
@@ -180,11 +181,13 @@ def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
                 if law.has_gradient and name in law.positive
                 else None,
             )
-        inputs = _guarded(law, variables)
+        opaque = _opaque(law, variables)
         for name, dims in law.derived.items():
-            value = call(partial(_derive, law, name), inputs, shapes).reshape(shape_of(dims))
+            value = call(partial(_derive, law, name), variables, shapes, opaque).reshape(
+                shape_of(dims)
+            )
             pm.Deterministic(name, value, dims=tuple(dims))
-        add_likelihood(LogDensity(law.log_likelihood, law.gradient), inputs, shapes)
+        add_likelihood(LogDensity(law.log_likelihood, law.gradient), variables, shapes, opaque)
     claimed = [variable for name, variable in variables.items() if _swept(law, name)]
     Claim(law.step_name, law, plan.hyperpriors).mark(claimed)
     plan.attach(model)

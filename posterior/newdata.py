@@ -112,7 +112,8 @@ def _default(fit: Fit) -> Selection:
         return Selection(rows, labels)
     # Under the name of a group alone, this curve would pass for the group's average.
     labels = ["reference"] if labels == ["all"] else labels
-    return Selection(rows, labels, note="at the reference covariates")
+    place = "its stratum's mean" if data.design.by_stratum else "the reference"
+    return Selection(rows, labels, note=f"at {place} covariates")
 
 
 def own_rows(fit: Fit) -> Selection:

@@ -6,7 +6,7 @@ only this small stub: it serves every model, and cannot go stale when a kernel c
 
 import math
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,7 +16,6 @@ import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.compile.ops import ViewOp
 from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.raise_op import CheckAndRaise
@@ -24,7 +23,14 @@ from pytensor.raise_op import CheckAndRaise
 from ..core.arrays import Array, Draws
 
 _CALLEES: WeakValueDictionary[int, "_Callee"] = WeakValueDictionary()
-_NO_HESSIAN = "The likelihoods of bnpsurv have no second derivatives. Use bs.sample."
+_NO_HESSIAN = CheckAndRaise(
+    ValueError, "The likelihoods of bnpsurv have no second derivatives. Use bs.sample."
+)
+_NO_GRADIENT = CheckAndRaise(
+    ValueError,
+    "Trees and sticks have no gradient, so pm.find_MAP, pm.fit and NUTS cannot be used on them. "
+    "Use bs.sample, or pm.sample with its default step methods.",
+)
 
 
 class _Callee:
@@ -56,46 +62,35 @@ class _Callee:
             return np.array(self.function(state), dtype=float).ravel()
 
 
-class WithoutGradient(ViewOp):  # type: ignore[misc]
-    """The identity, whose gradient raises an error when it is computed.
-
-    A gradient that is refused when the graph is built would send `pm.find_MAP` to a method that
-    needs none, and that reports a point whether or not there is a mode.
-    """
-
-    __props__ = ("reason",)
-
-    def __init__(self, reason: str) -> None:
-        super().__init__()
-        self.reason = reason
-
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        return [CheckAndRaise(ValueError, self.reason)(inputs[0], False)]
-
-
 class Callback(Op):  # type: ignore[misc]
-    """A vector from a vector. For a log density the result is the value and then the gradient."""
+    """A vector from a vector. For a log density the result is the value and then the gradient.
+
+    `opaque` is a scalar made from the inputs that have no gradient. Asking for a derivative that
+    does not exist raises an error when it is computed. One that was refused as the graph is built
+    would send `pm.find_MAP` to a method that needs none, and reports a point in any case.
+    """
 
     __props__ = ()
 
-    def make_node(self, handle: Any, flat: Any) -> Any:
-        return Apply(self, [handle, flat], [pt.dvector()])
+    def make_node(self, handle: Any, flat: Any, opaque: Any) -> Any:
+        return Apply(self, [handle, flat, opaque], [pt.dvector()])
 
     def perform(self, node: Any, inputs: Sequence[Array], outputs: list[Any]) -> None:
         outputs[0][0] = run(int(inputs[0]), inputs[1])
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        gradient = WithoutGradient(_NO_HESSIAN)(outputs[0][1:])
-        return [DisconnectedType()(), cotangents[0][0] * gradient]
+        of_value, of_gradient = cotangents[0][0], cotangents[0][1:]
+        gradient = _NO_HESSIAN(of_value * outputs[0][1:], pt.eq(of_gradient, 0).all())
+        return [DisconnectedType()(), gradient, _NO_GRADIENT(inputs[2], False)]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[False], [True], [True]]
 
     def __str__(self) -> str:
         # This is all that PyTensor says of an Op that it cannot convert.
         return (
             "Callback{bnpsurv's kernels, which run under PyMC's own samplers and nutpie, not JAX}"
         )
-
-    def connection_pattern(self, node: Any) -> list[list[bool]]:
-        return [[False], [True]]
 
 
 def run(handle: int, flat: Array) -> Array:
@@ -107,7 +102,7 @@ def _teach_numba() -> None:
     """Done with the first model, since PyTensor's Numba back end is slow to import."""
     from pytensor.link.numba.dispatch import basic
 
-    def callback(handle: Any, flat: Any) -> Any:
+    def callback(handle: Any, flat: Any, opaque: Any) -> Any:
         number = handle.item()
         with numba.objmode(result="float64[::1]"):
             result = run(number, flat)
@@ -126,17 +121,23 @@ def handle_of(function: Callable[[Draws], Any], shapes: Mapping[str, tuple[int, 
     return handle
 
 
-def call_handle(handle: Any, *inputs: Any) -> Any:
+def call_handle(handle: Any, *inputs: Any, opaque: Sequence[Any] = ()) -> Any:
     flat = pt.concatenate([value.ravel().astype("float64") for value in inputs])
-    return Callback()(handle, flat)
+    return Callback()(handle, flat, sum((value.sum() for value in opaque), pt.zeros((), "float64")))
 
 
 def call(
-    function: Callable[[Draws], Any], inputs: Mapping[str, Any], shapes: Mapping[str, Any]
+    function: Callable[[Draws], Any],
+    inputs: Mapping[str, Any],
+    shapes: Mapping[str, Any],
+    opaque: Collection[str] = (),
 ) -> Any:
-    """The flattened result of `function` on a state of the named tensors; others are scalars."""
+    """The flattened result of `function` on a state of the named tensors.
+
+    Those without a shape are scalars, and those named in `opaque` have no gradient.
+    """
     handle = handle_of(function, {name: shapes.get(name, ()) for name in inputs})
-    return call_handle(handle, *inputs.values())
+    return call_handle(handle, *inputs.values(), opaque=[inputs[name] for name in opaque])
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,7 @@ class LogDensity:
 
     `exact` returns the value and the gradient in some variables. The few positive scalars in
     `numeric` get central differences. Other variables get 0, so any that the density
-    depends on must pass through `WithoutGradient`.
+    depends on must be `opaque` in `call`.
     """
 
     value: Callable[[Draws], Array]

@@ -48,8 +48,9 @@ def _compare(relation: Any, left: Value, right: Value) -> Array:
 
 
 def _is_in(x: Value, values: Value, invert: Value = False) -> Array:
-    items = listed("the second part", values)
-    for item in items:
+    is_column = isinstance(values, np.ndarray | pd.Categorical)
+    items = plain(values) if is_column else listed("the second part", values)
+    for item in [values] if is_column else items:
         _comparable(x, item)
     found = pd.Series(np.atleast_1d(plain(x))).isin(items).to_numpy()
     return found.reshape(np.shape(x)) != flag("invert", invert)

@@ -19,7 +19,7 @@ from .factors import FACTORS, State
 from .functions import BINARY, ROW_BY_ROW, UNARY
 from .transforms import TRANSFORMS
 from .tree import COLON, COMPARE, Call, Chain, Literal, Name, Node, Unary, binding, walk
-from .values import MOST_COEFFICIENTS, Basis, Coded, Value, examples
+from .values import Basis, Coded, Value, examples
 
 _REMEMBERING = FACTORS | TRANSFORMS
 FUNCTIONS = ROW_BY_ROW | _REMEMBERING
@@ -71,9 +71,10 @@ class Interpreter:
     """Learns from the first columns that an expression is evaluated on, and applies it to others.
 
     `room` is the number of columns that all splines and polynomials may have between them.
+    Outside covariates they are of no use, and so get little.
     """
 
-    def __init__(self, room: int = MOST_COEFFICIENTS) -> None:
+    def __init__(self, room: int = 10) -> None:
         self._room = room
         self._states: dict[str, State] = {}
 

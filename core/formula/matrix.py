@@ -23,11 +23,9 @@ from .factors import TREATMENT, position
 from .interpreter import Interpreter
 from .terms import Term, Terms, is_strata
 from .tree import Literal, Node
-from .values import MOST_COEFFICIENTS, Basis, Coded, Value, examples
+from .values import Basis, Coded, Value, examples
 
-MOST_VALUES = 500_000_000
-"""The most numbers in a design matrix, or in the steps that compute it: 4 GB."""
-_MOST_CROSSED_FACTORS = 8
+_MOST_CROSSED_FACTORS, _MOST_MARGINS = 11, 256
 _COLUMN = re.compile(r"f(\d+)(?:\[(?:T\.)?([SH]\.)?(?:L(\d+)|(\d+))\])?")
 
 
@@ -37,7 +35,7 @@ class Covariates:
     `names` then has a name for each column of the matrix, and `term_of` its term's.
     """
 
-    def __init__(self, terms: Terms, most: int = MOST_COEFFICIENTS) -> None:
+    def __init__(self, terms: Terms, most: int) -> None:
         self._terms, self._most = terms.covariates, most
         self._factors = [node for node in terms.factors if not isinstance(node, Literal)]
         self._index = {node.source: index for index, node in enumerate(self._factors)}
@@ -58,7 +56,7 @@ class Covariates:
         columns = {k: np.asarray(v, float) if is_flag(v) else v for k, v in columns.items()}
         values = [self._value(node, columns, positions) for node in self._factors]
         if self._spec is None:
-            self._refuse_excess(values, len(positions))
+            self._refuse_excess(values)
         context = {f"f{i}": _for_formulaic(self._factors[i], v) for i, v in enumerate(values)}
         options = {} if self._spec else {"na_action": "ignore", "output": "numpy"}
         with np.errstate(all="ignore"):
@@ -85,30 +83,29 @@ class Covariates:
     def _places(self, term: Term) -> list[int]:
         return [self._index[node.source] for node in term if not isinstance(node, Literal)]
 
-    def _refuse_excess(self, values: list[Value], rows: int) -> None:
+    def _refuse_excess(self, values: list[Value]) -> None:
         """Count the columns before any is made."""
         widths, spans = zip(*map(_width, values), strict=True)
         seen: set[frozenset[int]] = {frozenset()}
         count = 0
         for number, term in enumerate((*self._margins, *self._terms)):
             optional = [place for place in self._places(term) if spans[place]]
-            if len(optional) > _MOST_CROSSED_FACTORS:
-                raise ValueError(f"A term can cross at most {_MOST_CROSSED_FACTORS} factors.")
-            whole = frozenset(self._places(term))
-            for size in range(len(optional) + 1):
-                parts = {whole.difference(part) for part in combinations(optional, size)} - seen
-                seen |= parts
-                if number >= len(self._margins):
-                    count += sum(math.prod(widths[place] for place in part) for part in parts)
+            whole, crossed = frozenset(self._places(term)), optional[: _MOST_CROSSED_FACTORS + 1]
+            left_out = (
+                part for size in range(len(crossed) + 1) for part in combinations(crossed, size)
+            )
+            parts = {whole.difference(part) for part in left_out} - seen
+            if len(parts) > _MOST_MARGINS:  # formulaic's work on them grows as their cube
+                raise ValueError(
+                    f"A term crosses {len(optional)} factors. Combine them with interaction(…)."
+                )
+            seen |= parts
+            if number >= len(self._margins):
+                count += sum(math.prod(widths[place] for place in part) for part in parts)
             if count > self._most:
                 raise ValueError(
                     f"The formula has {count:,} coefficients or more; the limit is {self._most:,}."
                 )
-        if count * rows > MOST_VALUES:
-            raise ValueError(
-                f"{count:,} coefficients in {rows:,} rows would take {count * rows * 8e-9:,.1f} "
-                f"GB; the limit is {MOST_VALUES * 8e-9:.0f} GB."
-            )
 
     def _formula(self) -> Any:
         def factor(node: Node) -> Any:

@@ -6,7 +6,7 @@ from ..columns import Column, is_text
 from ..notices import shortened, some
 from .parser import Syntax
 from .terms import Terms, factor_argument, joins_terms
-from .tree import COMPARE, POWER, SUM, Call, Chain, Literal, Name, Node, binding, walk
+from .tree import COMPARE, POWER, SUM, Call, Chain, Literal, Name, Node, binding, columns_in, walk
 
 _HIGHEST_CROSSING = 10
 
@@ -47,15 +47,20 @@ def _joints(node: Node) -> Iterator[Chain]:
 
 
 def refuse_doubtful_comparisons(syntax: Syntax, columns: Mapping[str, Column]) -> None:
-    """Comparisons of text that would quietly pick the wrong rows."""
+    """Comparisons that would quietly pick the wrong rows."""
     for part in walk(syntax.outcome, syntax.terms):
         match part:
             case Chain([operator], [left, right]) if binding(part) == COMPARE or operator == "%in%":
                 pass
-            case Call("isin" | "np.isin", [left, right]):
-                operator = "%in%"
+            case Call("isin" | "np.isin", _, _) if len(part.children) > 1:
+                operator, (left, right) = "%in%", part.children[:2]
             case _:
                 continue
+        if operator == "%in%" and columns_in(right):
+            raise ValueError(
+                f"{shortened(part.text)!r} would make each row depend on the others. Give a list "
+                "of values written out, or compute the condition as a column."
+            )
         for side, other in ((left, right), (right, left)):
             side = factor_argument(side) or side
             if isinstance(side, Name) and is_text(columns[side.name]):

@@ -17,6 +17,8 @@ from ..notices import shortened, some
 
 type Value = Any
 MOST_COEFFICIENTS = 2_000
+MOST_VALUES = 500_000_000
+"""The most numbers in a design matrix, or in the steps that compute it: 4 GB."""
 
 
 @dataclass(frozen=True)

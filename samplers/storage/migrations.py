@@ -81,7 +81,8 @@ def _expression(node: Node, flags: Collection[str]) -> Node:
     match node:
         case Call(function, args, keywords):
             # NumPy took one argument too many as the place for the result.
-            args = args[: _INPUTS.get(function.removeprefix("np."))]
+            if count := _INPUTS.get(function.removeprefix("np.")):
+                args, keywords = args[:count], ()
             return replace(
                 node,
                 args=tuple(_expression(argument, flags) for argument in args),

@@ -18,12 +18,11 @@ from ...core.arrays import Array
 from ...core.columns import LARGEST_EXACT, Column
 from ...core.data import SurvivalData
 from ...core.design import Design
-from ...core.formula.matrix import MOST_VALUES
 from ...core.formula.outcome_call import OutcomeCall
 from ...core.formula.parser import parse
 from ...core.formula.terms import Terms
 from ...core.formula.tree import columns_in
-from ...core.formula.values import MOST_COEFFICIENTS
+from ...core.formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from ...core.notices import shortened
 from ...core.outcomes import NO_ENTRY, Outcome
 from ..laws.exponential import ExponentialLaw

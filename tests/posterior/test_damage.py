@@ -39,7 +39,7 @@ def load(name):
         ("scipy_base", lambda r: r["prior"]["process"]["base"].update(name="test"), "not a cont"),
         (
             "scipy_base",
-            lambda r: r["prior"]["process"]["base"].update(name="irwinhall", parameters={"n": 1e9}),
+            lambda r: r["prior"]["process"]["base"].update(name="kstwo", parameters={"n": 1e9}),
             "at most 1,000",
         ),
     ],
