@@ -14,7 +14,7 @@ from .design import Design, Rows
 from .design_checks import REGRESSION_MODELS, refuse_collinear, refuse_doubtful_factors
 from .formula.outcome_call import OutcomeCall
 from .formula.parser import Syntax, parse
-from .formula.pitfalls import refuse_arithmetic_on_terms, refuse_doubtful_comparisons
+from .formula.pitfalls import refuse_doubtful_comparisons, refuse_misleading_terms
 from .formula.terms import Terms
 from .formula.tree import Call, Name, columns_in
 from .frames import Frame
@@ -151,7 +151,7 @@ def read(
     frame = Frame(data)
     syntax = parse(formula, frame.names)
     call, terms = OutcomeCall(syntax.outcome), Terms.of(syntax.terms, "regression" in supports)
-    refuse_arithmetic_on_terms(syntax, terms)
+    refuse_misleading_terms(syntax, terms)
     on_the_right = columns_in(syntax.terms)
     if reused := call.exit_columns() & set(terms.columns("covariates", "offset")):
         raise ValueError(
@@ -167,7 +167,7 @@ def read(
         name: pd.isna(columns[name]) for name in (*on_the_right, *([subject] if subject else []))
     }
     positions = _complete_rows(masks, empty, missing)
-    refuse_doubtful_comparisons(syntax, columns)
+    refuse_doubtful_comparisons(syntax, terms, columns)
     if len(positions) < len(empty):
         columns = {name: take(column, positions) for name, column in columns.items()}
     outcome = call.read(columns, positions, frame.single)

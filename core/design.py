@@ -183,8 +183,7 @@ def _match_groups(name: str, values: Column, levels: list[Any]) -> Array:
 
 
 def refuse_long_work(terms: Terms, rows: int) -> None:
-    nodes = (*terms.factors, *(node for part in terms.special.values() for node in part))
-    if (steps := sum(1 for _ in walk(*nodes))) * rows > MOST_VALUES:
+    if (steps := sum(1 for _ in walk(*terms.expressions))) * rows > MOST_VALUES:
         raise ValueError(
             f"The formula's {steps:,} parts on {rows:,} rows make more than {MOST_VALUES:,} "
             "values. Compute the covariates as columns."

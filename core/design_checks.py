@@ -12,11 +12,12 @@ from .formula.factors import FACTORS
 from .formula.interpreter import Interpreter
 from .formula.terms import Terms, factor_argument, is_strata
 from .formula.tree import Call, Name
-from .formula.values import MOST_COEFFICIENTS
+from .formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from .notices import some
 from .outcomes import Outcome
 
 _MOST_PLAIN_GROUPS = 20
+_MISSING_CODES = {".", "NA", "N/A", "#N/A", "NAN", "NULL"}
 REGRESSION_MODELS = "beta_process, gamma_process, compound_poisson and neutral_to_the_right"
 
 
@@ -45,9 +46,10 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
         levels = len(factor.categories)
         if levels == 1:
             raise ValueError(f"The covariate {name!r} is constant. Remove it from the formula.")
-        if is_plain and is_text(factor) and levels > 5:
+        if is_plain and is_text(factor):
             numeric = pd.to_numeric(factor.categories.str.replace(",", "."), errors="coerce")
-            if numeric.notna().mean() > 0.8:
+            rest = set(factor.categories[numeric.isna()].str.strip().str.upper())
+            if (levels > 5 and numeric.notna().mean() > 0.8) or (rest and rest <= _MISSING_CODES):
                 raise ValueError(
                     f"{name!r} holds numbers as text: {some(map(repr, factor.categories))}. "
                     f"Convert it with pd.to_numeric, or write C({name}) for a factor."
@@ -60,6 +62,30 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
             )
         if not is_flag(factor):
             refuse_rounded_levels(name, factor)
+    _refuse_ambiguous_conditions(terms, columns)
+
+
+def _refuse_ambiguous_conditions(terms: Terms, columns: Mapping[str, Column]) -> None:
+    """In x:flag without x, a factor gives two slopes, as in R, and a 0/1 number gives one."""
+    present = {frozenset(node.source for node in term) for term in terms.covariates}
+    interpreter = Interpreter(
+        min(MOST_COEFFICIENTS, MOST_VALUES // max(map(len, columns.values()), default=1))
+    )
+    is_condition: dict[str, bool] = {}
+    for term in terms.covariates:
+        for node in term:
+            rest = [other for other in term if other is not node]
+            if all(map(is_strata, rest)) or frozenset(other.source for other in rest) in present:
+                continue
+            if node.source not in is_condition:
+                value = interpreter(node, columns)
+                is_condition[node.source] = isinstance(value, np.ndarray) and value.dtype == bool
+            if is_condition[node.source]:
+                raise ValueError(
+                    f"In {':'.join(part.text for part in term)!r}, {node.text!r} is true or false. "
+                    f"Write factor({node.source}) for an effect in both cases, as R fits, or "
+                    f"as.numeric({node.source}) for an effect only where it is true."
+                )
 
 
 def refuse_collinear(design: Design, outcome: Outcome) -> None:

@@ -36,6 +36,7 @@ class Frame:
                     f"not a {type(data).__name__}."
                 )
         self._keys = list(self._source if isinstance(data, Mapping) else self._source.columns)
+        self._labelled = getattr(data, "attrs", {}).get("variable_value_labels", ())
         self.names = [name for name in self._keys if isinstance(name, str)]
 
     def read(self, names: Iterable[str]) -> dict[str, Column]:
@@ -47,6 +48,8 @@ class Frame:
             if len(getattr(values, "shape", ())) > 1:
                 raise ValueError(f"Column {name!r} is not one column. Is its name used twice?")
             series = _without_stata_codes(_as_series(values))
+            if name in self._labelled and _is_unlabelled(series):
+                series = series.astype(float)
             if series.dtype.kind == "f" and series.dtype.itemsize == 4:
                 self.single.add(name)
             columns[name] = _numbers(series) if _is_numeric(series) else _levels(name, series)
@@ -100,6 +103,12 @@ def _without_stata_codes(series: pd.Series) -> pd.Series:
 
 def _is_numeric(series: pd.Series) -> bool:
     return series.dtype.kind in "iuf" and not isinstance(series.dtype, pd.CategoricalDtype)
+
+
+def _is_unlabelled(series: pd.Series) -> bool:
+    """pd.read_spss makes a factor of a number whose only labels are for its missing values."""
+    is_factor = isinstance(series.dtype, pd.CategoricalDtype)
+    return is_factor and series.cat.categories.dtype == float
 
 
 def _is_blank(value: Any) -> bool:

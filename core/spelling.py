@@ -11,24 +11,33 @@ from .notices import shortened, some
 _NOISE = re.compile(
     r"""(?<!\d)\s|\s(?!\d)|[\x00-\x08\x0e-\x1b\x7f-\x9f\xad\u200b-\u200f\u2060\ufeff]"""
 )
+_MARKUP = re.compile(r"\x1b\[[0-9;]*m|</?[a-z]+>|&nbsp;")
+_BREAK = re.compile(r"[\0\t\r\n]")
 
 
 def _essence(text: str) -> str:
-    bare = _NOISE.sub("", unicodedata.normalize("NFKC", text)).casefold()
+    bare = _NOISE.sub("", unicodedata.normalize("NFKC", _MARKUP.sub("", text))).casefold()
+    # At one end alone, as in the grade A*, these signs can mean something.
+    bare = bare.strip("*_`") if bare[:1] == bare[-1:] else bare
     return bare.rstrip(".,;:'\"").lstrip("'\"")
 
 
 def refuse_near_twins(name: str, levels: Iterable[str]) -> None:
     seen: dict[str, str] = {}
-    for level in levels:
-        key = _essence(level)
-        if key and key in seen:
+
+    def refuse_if_seen(key: str, level: str) -> None:
+        if key and seen.get(key, level) != level:
             raise ValueError(
                 f"Column {name!r} has the values {seen[key]!r} and {level!r}, which differ only in "
-                "spaces, case, punctuation or unseen characters. Make them equal, or name them "
+                "spaces, case, punctuation or stray characters. Make them equal, or name them "
                 "clearly apart."
             )
+
+    for level in levels:
+        refuse_if_seen(key := _essence(level), level)
         seen[key] = level
+    for level in filter(_BREAK.search, seen.values()):  # as where a cell ran into the next
+        refuse_if_seen(_essence(_BREAK.split(level)[0]), level)
 
 
 def twins_of(name: str, names: Iterable[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.cox import fit_cox
+from ..core.cox import CoxFit, fit_cox
 from ..core.data import SurvivalData
 from ..core.design_checks import unidentified
 from ..core.estimators import kaplan_meier_of
@@ -28,22 +28,29 @@ def warn_without_events(data: SurvivalData) -> None:
         warn("There is one row, so the prior decides most of the curve.", PriorWarning)
 
 
-def _a_sample_overlaps(data: SurvivalData, cause: int) -> bool:
+def _fit_of_a_sample(data: SurvivalData, cause: int) -> CoxFit | None:
     """Data that are separated are so in every subset, so a finite MLE in one settles it."""
     rows = np.random.default_rng(0).choice(len(data), _SAMPLE_ROWS, replace=False)
     sets = RiskSets(data.outcome[rows], data.rows.stratum[rows], len(data.strata), cause)
     sets.order = rows[sets.order]
-    return bool(sets.deaths.any()) and not fit_cox(data, "grouped", sets).infinite
+    fit = fit_cox(data, "grouped", sets) if sets.deaths.any() else None
+    return None if fit and fit.infinite else fit
 
 
-def warn_of_separation(law: HazardLaw) -> None:
-    if not len(law.reference) or not law.data.outcome.status.any():
-        return
+def rough_cox_fits(law: HazardLaw) -> list[CoxFit]:
+    """One for each cause, on a sample of many rows; none if there are no events."""
+    if not law.data.outcome.status.any():
+        return []
+    is_large = len(law.data) > 2 * _SAMPLE_ROWS
+    return [
+        (is_large and _fit_of_a_sample(law.data, cause + 1)) or fit_cox(law.data, "grouped", sets)
+        for cause, sets in enumerate(law.risk_sets)
+    ]
+
+
+def warn_of_separation(law: HazardLaw, fits: list[CoxFit]) -> None:
     size = len(law.reference)
-    for cause, sets in enumerate(law.risk_sets):
-        if len(law.data) > 2 * _SAMPLE_ROWS and _a_sample_overlaps(law.data, cause + 1):
-            continue
-        fit = fit_cox(law.data, "grouped", sets)
+    for cause, fit in enumerate(fits):
         if not fit.infinite:
             continue
         names = dict(zip(fit.names, law.coefficients[cause * size :], strict=False))

@@ -10,6 +10,7 @@ from pymc.logprob.transforms import Transform
 from scipy import linalg
 
 from ..core.arrays import Array
+from ..core.cox import CoxFit
 from ..core.data import SurvivalData
 from ..core.frames import Frame
 from ..core.notices import some
@@ -111,31 +112,42 @@ def _matrices(inputs: tuple[Any, ...]) -> list[Any]:
     return [part for part in inputs if getattr(part, "ndim", 0) == 2]
 
 
-def _draw(basis: Any, inverse: Any, sd: Any, size: Any) -> Any:
+def _draw(basis: Any, inverse: Any, sd: Any, start: Any, size: Any) -> Any:
     return (basis * pm.Normal.dist(0, sd)).sum(axis=-1)
 
 
-def _log_density(value: Any, basis: Any, inverse: Any, sd: Any) -> Any:
+def _log_density(value: Any, basis: Any, inverse: Any, sd: Any, start: Any) -> Any:
     return -0.5 * (((inverse * value).sum(axis=-1) / sd) ** 2).sum()
 
 
-def _zero(variable: Any, size: Any, basis: Any, inverse: Any, sd: Any) -> Any:
-    return pm.math.zeros_like(sd)
+def _start(variable: Any, size: Any, basis: Any, inverse: Any, sd: Any, start: Any) -> Any:
+    return start
 
 
-def add_coefficients(prior: CoefficientPrior, names: list[str]) -> Any:
+def _near_the_mode(prior: CoefficientPrior, fits: list[CoxFit]) -> Array:
+    """The classical estimate, shrunk by the prior. From 0, pm.fit would stop far short of it."""
+    if not fits:
+        return np.zeros(len(prior.sd))
+    information = linalg.block_diag(*(fit.information for fit in fits))
+    pull = prior.basis.T @ information @ np.concatenate([fit.coef for fit in fits])
+    precision = prior.basis.T @ information @ prior.basis + np.diag(prior.sd**-2)
+    return prior.basis @ np.linalg.solve(precision, pull)
+
+
+def add_coefficients(prior: CoefficientPrior, names: list[str], fits: list[CoxFit]) -> Any:
     # Shared values stay out of PyTensor's cache key, so other data reuses the compiled graph.
     scale = np.abs(prior.basis).max(axis=1)
     inverse = np.linalg.inv(prior.basis / scale[:, None]) / scale
-    parameters = [pytensor.shared(values) for values in (prior.basis, inverse, prior.sd)]
+    start = _near_the_mode(prior, fits)
+    parameters = [pytensor.shared(values) for values in (prior.basis, inverse, prior.sd, start)]
     pm.modelcontext(None).add_coord("coef", names)
     return pm.CustomDist(
         "beta",
         *parameters,
         dist=_draw,
         logp=_log_density,
-        support_point=_zero,
-        signature="(p,p),(p,p),(p)->(p)",
+        support_point=_start,
+        signature="(p,p),(p,p),(p),(p)->(p)",
         default_transform=_Basis(),
         class_name="Coefficients",
         dims="coef",

@@ -215,7 +215,6 @@ def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = Fal
     law.work(centres, 0, Reach(0.0, float(data.follow_up.max())))
     cautions.warn_without_events(data)
     data.warn_of_gaps()
-    cautions.warn_of_separation(law)
     cautions.warn_of_jump_bias(law)
     return Plan(law, dict(learned))
 
@@ -233,7 +232,9 @@ def hazard_model(
     with new_model() as model:
         if data.design.coefficients:
             plan.coefficients, notes["coefficients"] = coefficient_prior(data, coef_sd)
-            inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coefficients)
+            fits = cautions.rough_cox_fits(plan.law)
+            cautions.warn_of_separation(plan.law, fits)
+            inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coefficients, fits)
         if data.design.clusters:
             given = pm.HalfNormal.dist(1.0) if frailty_sd is None else frailty_sd
             prior = UserPrior("frailty_sd", pt.as_tensor(given))

@@ -12,7 +12,19 @@ import pandas as pd
 
 from ..columns import as_factor, combine, label, match_levels
 from ..notices import some
-from .values import Coded, Contrast, Value, column, examples, flag, listed, number, plain, whole
+from .values import (
+    MOST_COEFFICIENTS,
+    Coded,
+    Contrast,
+    Value,
+    column,
+    examples,
+    flag,
+    listed,
+    number,
+    plain,
+    whole,
+)
 
 type State = dict[str, Any]
 TREATMENT = Contrast("treatment", {})
@@ -53,12 +65,12 @@ def _factor(state: State, /, x: Value, levels: Value = None, labels: Value = Non
             raise ValueError("levels has one value twice")
         if any(isinstance(level, str) for level in levels):
             levels = [label(level) for level in levels]
-        codes = match_levels("it", found, levels, "which levels= does not list")
+        codes = match_levels("x", found, levels, "which levels= does not list")
         found = pd.Categorical.from_codes(codes, levels)
     if labels is None:
         return found
     known: Any = state.setdefault("unlabelled", found.categories.tolist())
-    return _relabelled(match_levels("it", found, known), labels, len(known))
+    return _relabelled(match_levels("x", found, known), labels, len(known))
 
 
 def _relevel(state: State, /, x: Value, ref: Value) -> pd.Categorical:
@@ -114,7 +126,12 @@ def _coded(
     *,
     levels: Value = None,
     spans_intercept: Value = True,
+    base: Value = None,
 ) -> Coded:
+    if base is not None:
+        if not isinstance(contrasts, Contrast) or contrasts != TREATMENT:
+            raise TypeError("base goes with treatment contrasts")
+        contrasts = _r_treatment(state, 0, base)
     if isinstance(contrasts, list):
         rows = [[number("a weight", w) for w in listed("a row", row)] for row in contrasts]
         contrasts = Contrast("custom", {"contrasts": np.array(rows, ndmin=2)})
@@ -126,6 +143,13 @@ def _coded(
 def _treatment(state: State, /, reference: Value = None, *, base: Value = None) -> Contrast:
     base = reference if base is None else base
     return TREATMENT if base is None else Contrast("treatment", {"base": base})
+
+
+def _r_treatment(state: State, /, n: Value = None, base: Value = None) -> Contrast:
+    """After the number of levels, as R has it, `base` is a position. Alone, either is a level."""
+    if n is None or base is None:
+        return _treatment(state, n, base=base)
+    return Contrast("treatment", {"position": whole("base", base, 1, MOST_COEFFICIENTS)})
 
 
 def _helmert(state: State, /, reverse: Value = True, scale: Value = False) -> Contrast:
@@ -140,8 +164,9 @@ FACTORS: dict[str, Callable[..., Value]] = {
     "interaction": lambda state, /, x, *more: _crossed((x, *more), ".", first_fastest=True),
     "relevel": _relevel,
     "strata": lambda state, /, x, *more: _crossed((x, *more), ", ", first_fastest=False),
-    **dict.fromkeys(("Treatment", "contr.treatment"), _treatment),
+    "Treatment": _treatment,
+    "contr.treatment": _r_treatment,
     "contr.SAS": lambda state, /: Contrast("SAS", {}),
     "contr.helmert": _helmert,
-    "contr.sum": lambda state, /: Contrast("sum", {}),
+    "contr.sum": lambda state, /, n=None: Contrast("sum", {}),
 }

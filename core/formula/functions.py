@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from .factors import position
 from .values import (
     MOST_COEFFICIENTS,
     Value,
@@ -42,14 +43,23 @@ def _comparable(left: Value, right: Value) -> None:
         raise TypeError(f"one side holds {examples(left)}, not {examples(right)}")
 
 
+def _as_level(value: Value, other: Value) -> Value:
+    """R names the levels of factor(sex) by text, as in factor(sex) == "2"."""
+    if isinstance(value, str) and isinstance(other, pd.Categorical) and not holds_text(other):
+        return other.categories.tolist()[position(value, other)]
+    return value
+
+
 def _compare(relation: Any, left: Value, right: Value) -> Array:
+    left, right = _as_level(left, right), _as_level(right, left)
     _comparable(left, right)
     return np.asarray(relation(plain(left), plain(right)), dtype=bool)
 
 
 def _is_in(x: Value, values: Value, invert: Value = False) -> Array:
     is_column = isinstance(values, np.ndarray | pd.Categorical)
-    items = plain(values) if is_column else listed("the second part", values)
+    items: Any = plain(values) if is_column else listed("the second part", values)
+    items = items if is_column else [_as_level(item, x) for item in items]
     for item in [values] if is_column else items:
         _comparable(x, item)
     found = pd.Series(np.atleast_1d(plain(x))).isin(items).to_numpy()
@@ -57,8 +67,10 @@ def _is_in(x: Value, values: Value, invert: Value = False) -> Array:
 
 
 def _range(first: Value, last: Value) -> list[int]:
-    low = whole("the start of a range", first, -(2**53), 2**53)
-    return list(range(low, whole("the end of a range", last, low, low + MOST_COEFFICIENTS) + 1))
+    start = whole("the start of a range", first, -(2**53), 2**53)
+    end = whole("the end of a range", last, start - MOST_COEFFICIENTS, start + MOST_COEFFICIENTS)
+    step = 1 if end >= start else -1
+    return list(range(start, end + step, step))
 
 
 def _join(*items: Value) -> list[Value]:
@@ -75,8 +87,11 @@ def _elementwise(ufunc: Any) -> Callable[[Value], Array]:
     return lambda x: ufunc(numbers(x))
 
 
-def _extreme(ufunc: Any) -> Callable[..., Array]:
-    return lambda x, y, *more: reduce(ufunc, map(numbers, (x, y, *more)))
+def _extreme(strict: Any, lenient: Any) -> Callable[..., Array]:
+    def extreme(x: Value, y: Value, *more: Value, na_rm: Value = False) -> Array:
+        return reduce(lenient if flag("na.rm", na_rm) else strict, map(numbers, (x, y, *more)))
+
+    return extreme
 
 
 def _log(x: Value, base: Value = None) -> Array:
@@ -153,8 +168,8 @@ NUMPY: dict[str, Callable[..., Value]] = {
     "clip": _clip,
     "isin": _is_in,
     "log": _log,
-    "maximum": _extreme(np.maximum),
-    "minimum": _extreme(np.minimum),
+    "maximum": _extreme(np.maximum, np.fmax),
+    "minimum": _extreme(np.minimum, np.fmin),
     "round": _round,
     "where": _choose,
 }

@@ -23,9 +23,9 @@ from .factors import TREATMENT, position
 from .interpreter import Interpreter
 from .terms import Term, Terms, is_strata
 from .tree import Literal, Node
-from .values import Basis, Coded, Value, examples
+from .values import Basis, Coded, Value, examples, whole
 
-_MOST_CROSSED_FACTORS, _MOST_MARGINS = 11, 256
+_MOST_CROSSED_FACTORS, _MOST_MARGINS = 11, 64
 _COLUMN = re.compile(r"f(\d+)(?:\[(?:T\.)?([SH]\.)?(?:L(\d+)|(\d+))\])?")
 
 
@@ -90,11 +90,11 @@ class Covariates:
         count = 0
         for number, term in enumerate((*self._margins, *self._terms)):
             optional = [place for place in self._places(term) if spans[place]]
-            whole, crossed = frozenset(self._places(term)), optional[: _MOST_CROSSED_FACTORS + 1]
+            full, crossed = frozenset(self._places(term)), optional[: _MOST_CROSSED_FACTORS + 1]
             left_out = (
                 part for size in range(len(crossed) + 1) for part in combinations(crossed, size)
             )
-            parts = {whole.difference(part) for part in left_out} - seen
+            parts = {full.difference(part) for part in left_out} - seen
             if len(parts) > _MOST_MARGINS:  # formulaic's work on them grows as their cube
                 raise ValueError(
                     f"A term crosses {len(optional)} factors. Combine them with interaction(…)."
@@ -154,6 +154,8 @@ def _for_formulaic(node: Node, value: Value) -> Any:
     try:
         if "base" in options:
             options["base"] = levels[position(options["base"], value.factor)]
+        if "position" in options:
+            options["base"] = levels[whole("base", options.pop("position"), 1, len(levels)) - 1]
         if "contrasts" in options:
             rows, width = options["contrasts"].shape
             if not 0 < width < rows == len(levels):

@@ -13,6 +13,7 @@ from ..columns import Column, as_factor, as_numbers, is_text, label
 from ..notices import DataWarning, rows_at, shortened, some, warn
 from ..outcomes import MOST_CAUSES, NO_ENTRY, Outcome
 from ..rounding import merge_ties, merge_within, rounding_error
+from .gaps import missing_in, union
 from .interpreter import Interpreter, check_functions
 from .terms import factor_argument
 from .tree import Call, Name, Node, columns_in
@@ -81,12 +82,13 @@ class OutcomeCall:
     def missing(self, columns: Mapping[str, Column]) -> dict[str, Array]:
         """Masks of missing values by column. One open end of an interval is not missing."""
         needed = self.arguments[::2] if self.type == "interval" else self.arguments
-        masks = {name: pd.isna(columns[name]) for name in columns_in(*needed)}
+        parts = [missing_in(argument, columns) for argument in needed]
         if self.form != "Interval":
-            return masks
-        names = [columns_in(argument) for argument in self.arguments]
-        left, right = (np.any([masks[name] for name in group], axis=0) for group in names)
-        shared = {name: masks[name] for name in names[0] if name in names[1]}
+            return union(parts)
+        left, right = (np.any([*part.values()], axis=0) for part in parts)
+        shared = {
+            name: mask for name, mask in union(parts).items() if all(name in p for p in parts)
+        }
         return shared | {" and ".join(self.names): left & right}
 
     def exit_columns(self) -> set[str]:
@@ -198,11 +200,11 @@ class OutcomeCall:
         levels = [label(level) for level in events.categories]
         if set(levels) <= meaning.keys():
             return np.array([meaning[level] for level in levels])[events.codes]
-        shown = _shown(events)
+        shown, name = _shown(events), self.arguments[-1].source
+        options = " or ".join(self._rewritten(f"{name} == {level}") for level in shown[:3])
         raise ValueError(
             f"The event {self.names[-1]!r} must be 0/1 or True/False, but has the values "
-            f"{some(shown)}. Say which of them is the event, as in "
-            f"{self._rewritten(f'{self.arguments[-1].source} == {shown[-1]}')}, or use "
+            f"{some(shown)}. Say which of them is the event, as in {options}, or use "
             "CompetingRisks for several causes."
         )
 

@@ -11,7 +11,7 @@ from .tree import COMPARE, POWER, SUM, Call, Chain, Literal, Name, Node, binding
 _HIGHEST_CROSSING = 10
 
 
-def refuse_arithmetic_on_terms(syntax: Syntax, terms: Terms) -> None:
+def refuse_misleading_terms(syntax: Syntax, terms: Terms) -> None:
     """Between terms, x^2, x * x and x - y are all plain x."""
     for node in terms.idle:
         text = shortened(node.source)
@@ -19,6 +19,13 @@ def refuse_arithmetic_on_terms(syntax: Syntax, terms: Terms) -> None:
             f"Between terms, - removes a term, and {text!r} is not one of them. For a difference, "
             f"write I(… - {text})."
         )
+    for node in walk(*terms.factors):
+        match node:
+            case Call("contr.treatment", [Literal() as count], []) if type(count.value) is int:
+                raise ValueError(
+                    f"In R, {node.text} is for {count.text} levels; in Python that value is the "
+                    "reference. Write contr.treatment alone, or Treatment(level)."
+                )
     for node in _joints(syntax.terms):
         first, *rest = node.operands
         if binding(node) == SUM:
@@ -46,9 +53,11 @@ def _joints(node: Node) -> Iterator[Chain]:
             yield from _joints(child)
 
 
-def refuse_doubtful_comparisons(syntax: Syntax, columns: Mapping[str, Column]) -> None:
+def refuse_doubtful_comparisons(
+    syntax: Syntax, terms: Terms, columns: Mapping[str, Column]
+) -> None:
     """Comparisons that would quietly pick the wrong rows."""
-    for part in walk(syntax.outcome, syntax.terms):
+    for part in walk(syntax.outcome, *terms.expressions):
         match part:
             case Chain([operator], [left, right]) if binding(part) == COMPARE or operator == "%in%":
                 pass

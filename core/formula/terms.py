@@ -67,7 +67,7 @@ class Terms:
                 _refuse(term[0], "names no column. For arithmetic, write I(…)")
         terms.covariates.sort(key=lambda term: sum(not isinstance(n, Literal) for n in term))
         terms.special["strata"] = distinct(terms.special["strata"])
-        check_functions(*terms.factors, *(n for nodes in terms.special.values() for n in nodes))
+        check_functions(*terms.expressions)
         if len(terms.special["frailty"]) > 1:
             raise ValueError(
                 "A formula takes one frailty(cluster). For more, write the linear predictor "
@@ -97,6 +97,11 @@ class Terms:
     def factors(self) -> list[Node]:
         """The distinct expressions that the covariates are made of."""
         return distinct(node for term in self.covariates for node in term)
+
+    @property
+    def expressions(self) -> list[Node]:
+        """The factors, and the arguments of the special terms."""
+        return [*self.factors, *(node for nodes in self.special.values() for node in nodes)]
 
     def columns(self, *jobs: str) -> list[str]:
         """The columns that the named jobs read; "covariates" or a special term's name."""

@@ -140,7 +140,7 @@ def _natural_spline(
 def _polynomial(state: State, /, x: Value, degree: Value = 1, raw: Value = False) -> Basis:
     degree, raw = whole("degree", degree, 1, state["room"]), flag("raw", raw)
     matrix = np.asarray(transforms.poly(_finite(x), degree, raw, _state=state))
-    return Basis(matrix, [str(field + (not raw)) for field in range(degree)])
+    return Basis(matrix, [str(field + 1) for field in range(degree)])
 
 
 def _scale(

@@ -82,6 +82,20 @@ def test_zero_in_a_transport_file_is_zero(tmp_path):
     assert intake("Surv(t, CNSR == 0)", frame).outcome.status.tolist() == CLEAN["e"]
 
 
+def test_an_spss_number_with_a_label_for_missing_stays_a_number(tmp_path):
+    frame = pd.DataFrame(CLEAN | {"x": [*CLEAN["x"][:5], 999]})
+    codes = {"variable_value_labels": {"x": {999: "unknown"}}, "missing_ranges": {"x": [999]}}
+    pyreadstat.write_sav(frame, tmp_path / "data.sav", **codes)
+    with pytest.warns(bs.DataWarning, match="'x' in 1 row"):
+        found = intake("Surv(t, e) ~ x", pd.read_spss(tmp_path / "data.sav"), missing="drop")
+    assert found.rows.design.tolist() == [CLEAN["x"][:5]]
+
+
+def test_a_code_for_missing_among_numbers_is_not_a_level():
+    with pytest.raises(ValueError, match="numbers as text: '1', '2', 'NA'"):
+        intake("Surv(t, e) ~ g", CLEAN | {"g": ["1", "2", "NA"] * 2})
+
+
 def test_bytes_are_text():
     data = CLEAN | {"s": [b"Dead", b"Alive", b"Dead", b"Dead", b"", b"Dead"]}
     with pytest.warns(bs.DataWarning, match="'s' in 1 row"):
@@ -182,7 +196,18 @@ def test_empty_rows_are_passed_over_unless_another_column_has_a_value(hold):
 
 @pytest.mark.parametrize("kind", [object, "string[python]", "string[pyarrow]"])
 @pytest.mark.parametrize(
-    "twin", ["placebo.", "pla\tcebo", "placebo\0", "pla\0cebo", "\ufeffPlacebo", '"placebo"']
+    "twin",
+    [
+        "placebo.",
+        "placebo\tmore",
+        "**placebo**",
+        "<b>placebo</b>",
+        "pla\tcebo",
+        "placebo\0",
+        "pla\0cebo",
+        "\ufeffPlacebo",
+        '"placebo"',
+    ],
 )
 def test_a_near_twin_among_levels_is_named(twin, kind):
     levels = pd.Series(["placebo", "drug", twin] * 2, dtype=kind)
@@ -190,8 +215,11 @@ def test_a_near_twin_among_levels_is_named(twin, kind):
         intake("Surv(t, e) ~ g", CLEAN | {"g": levels})
 
 
-def test_levels_that_differ_by_a_sign_are_not_twins():
-    levels = ["ER+", "ER-", "<1.5", ">1.5", "1 11", "11 1"]
+@pytest.mark.parametrize(
+    "levels",
+    [["ER+", "ER-", "<1.5", ">1.5", "1 11", "11 1"], ["A", "A*", "15", "1.5", "x\nb", "x\nc"]],
+)
+def test_levels_that_differ_by_a_sign_are_not_twins(levels):
     assert len(intake("Surv(t, e) ~ strata(g)", CLEAN | {"g": levels}).strata) == 6
 
 

@@ -11,6 +11,21 @@ import bnpsurv as bs
 FROM_R = [
     (
         "veteran",
+        "Surv(time, status) ~ factor(trt == 2) / karno + (age > 60) * diagtime",
+        [1.1166, 0.0341761, -0.00373034, -0.0239487, -0.0398812, 0.0141381],
+    ),
+    (
+        "veteran",
+        "Surv(time, status) ~ C(factor(celltype), contr.treatment(4, base = 2))",
+        [0.917568, 0.771108, -0.230146],
+    ),
+    (
+        "veteran",
+        'Surv(time, status) ~ factor(trt, levels = 2:1) + I(factor(prior) == "10")',
+        [-0.0260846, -0.14474],
+    ),
+    (
+        "veteran",
         "survival::Surv(time = time, event = status == 1) ~ splines::ns(age, df = 3) + trt",
         [0.0414915, -1.45864, 0.918132, 0.0868],
     ),
@@ -143,6 +158,8 @@ def test_an_effect_by_stratum_does_not_depend_on_the_origin(veteran):
         ("Surv(a, k, type = 'mstate')", "CompetingRisks(a, k)"),
         ("Surv(a, factor(e))", "Surv(a, e)"),
         ("Surv(event = e, a)", "Surv(a, e)"),
+        ("Surv(ifelse(k == 2, r, l), e)", "Surv(a, e)"),
+        ("Surv(pmin(l, r, na.rm = TRUE), e)", "Surv(a, e)"),
     ],
 )
 def test_outcomes_mean_what_they_do_in_r(theirs, ours):
@@ -192,12 +209,19 @@ def test_the_extreme_of_three_columns_leaves_them_alone():
         ("factor(g, levels = c('a'))", "value b, which levels= does not list"),
         ("cut(x, c(0, 1, 5))", "no value in 2 rows"),
         ("isin(x, x)", "list of values written out"),
+        ("x:(g == 'a')", r"factor\(g == 'a'\) for an effect in both.*as.numeric"),
+        ("C(g, contr.treatment(2))", "is for 2 levels"),
         ("x + T", "Did you mean 't'"),
     ],
 )
 def test_the_error_gives_our_equivalent(terms, advice):
     with pytest.raises(ValueError, match=advice):
         intake(f"Surv(t, e) ~ {terms}", CLEAN)
+
+
+def test_a_missing_value_in_the_chosen_branch_is_missing():
+    with pytest.raises(ValueError, match=r"'a' in 1 row \(position 2\)"):
+        intake("Surv(ifelse(e == 1, a, t), e)", CLEAN | {"a": [1, None, None, 4, None, 6]})
 
 
 def test_a_factor_as_the_event_must_show_which_level_is_censoring():

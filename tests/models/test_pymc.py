@@ -123,6 +123,23 @@ def test_variational_inference_is_refused_on_a_tree_and_moves_on_the_exponential
     assert (np.abs(exact.cdf(np.exp(found.mean.eval())) - 0.5) < 0.25).all()
 
 
+def test_variational_inference_reaches_the_coefficients(veteran):
+    model = bs.models.beta_process("Surv(time, status) ~ karno", veteran)
+    found, exact = pm.fit(model=model, progressbar=False, random_seed=1), sample(model)
+    first, second = (fit["posterior"]["beta"] for fit in (found.sample(2000, random_seed=1), exact))
+    assert abs(first.mean() - second.mean()) < 0.25 * second.std()
+
+
+@pytest.mark.filterwarnings("ignore:The effect of Potentials")
+def test_pymc_reads_the_inner_variables_once_they_are_data_again(leukemia):
+    model = bs.models.stick_breaking(FORMULA, leukemia)
+    whole = sample(model, 5)["posterior"].to_dataset().reset_coords()
+    with model:
+        pm.Deterministic("first", model["weight"][:, 0])
+        found = pm.compute_deterministics(whole, var_names=["first"], progressbar=False)
+    np.testing.assert_allclose(found["first"], whole["weight"][..., 0])
+
+
 def test_second_derivatives_are_refused(leukemia):
     model = bs.models.beta_process(FORMULA, leukemia)
     with pytest.raises(ValueError, match="no second derivatives"):

@@ -75,7 +75,7 @@ CASES = {
         "veteran",
         "Surv(time, status == 1) ~ cr(age, df=3, constraints='center') + poly(karno, 2)"
         " + C(celltype, Treatment('large')) * scale(np.log(diagtime))"
-        " + C(prior, contr.sum):I(trt == 2) + strata((age > 60) & (karno < 80))",
+        " + C(prior, contr.sum):as.numeric(trt == 2) + strata((age > 60) & (karno < 80))",
     ),
 }
 MISREAD_IN_VERSION_2 = {
