@@ -228,6 +228,10 @@ class Minimum(Base):
     def time_at(self, clock: Array) -> Array:
         if all(getattr(part, "name", "") == "exponential" for part in (self.first, self.second)):
             return clock / self.cumulative_hazard(np.ones(1))
+        if isinstance(self.first, StepHazard) and isinstance(self.second, StepHazard):
+            starts = np.union1d(self.first.starts, self.second.starts)
+            inside = np.append((starts[:-1] + starts[1:]) / 2, np.inf)
+            return StepHazard(starts, np.exp(self.log_hazard(inside))[0]).time_at(clock)
         # At the answer the larger of the two cumulative hazards lies in [clock / 2, clock].
         low, high = (
             np.minimum(self.first.time_at(c), self.second.time_at(c)) for c in (clock / 2, clock)
@@ -237,6 +241,30 @@ class Minimum(Base):
             above = self.cumulative_hazard(middle) >= clock
             low, high = np.where(above, low, middle), np.where(above, middle, high)
         return high
+
+
+@dataclass(frozen=True)
+class Scaled(Base):
+    """A base whose hazard is multiplied by a factor."""
+
+    base: Base
+    factor: float
+
+    @property
+    def learned(self) -> dict[str, tuple[float, float]]:
+        return self.base.learned
+
+    def at(self, draws: Draws) -> "Scaled":
+        return Scaled(self.base.at(draws), self.factor)
+
+    def cumulative_hazard(self, times: Array) -> Array:
+        return self.factor * self.base.cumulative_hazard(times)
+
+    def log_hazard(self, times: Array) -> Array:
+        return np.log(self.factor) + self.base.log_hazard(times)
+
+    def time_at(self, clock: Array) -> Array:
+        return self.base.time_at(clock / self.factor)
 
 
 def log_mass(low: Array, high: Array) -> Array:

@@ -55,7 +55,7 @@ class CoxFit(ShownAsTable):
         """Death times, and at each the steps of Λ̂, of V₀ / n and of E₀."""
         part = self.risk_sets.deaths_of(stratum)
         size, variance, drift = (values[..., part] for values in self.terms[3:])
-        if self.ties == "grouped":
+        if self.ties in ("grouped", "ranks"):
             kept = np.exp(-size)
             size, variance, drift = -np.expm1(-size), variance * kept**2, drift * kept
         return self.risk_sets.death_time[part], size, variance, drift
@@ -86,7 +86,7 @@ def fit_cox(
         raise ValueError(f"ties must be one of {TIES}, not {ties!r}.")
     rows, names = data.rows, data.design.coefficients
     sets = sets or RiskSets(data.outcome, rows.stratum, len(data.strata))
-    centre, spread = data.design.mean, np.sqrt(np.diag(data.design.covariance))
+    centre, spread = data.design.centre, np.sqrt(np.diag(data.design.typical_covariance()))
     design = np.take(rows.design, sets.order, axis=1)
     design -= centre[:, None]
     design /= spread[:, None]
@@ -100,10 +100,9 @@ def fit_cox(
         return np.sqrt(np.abs(np.diag(np.linalg.inv(terms.information + ridge))))
 
     # On the way to an infinite estimate the information dies out, and so the error explodes.
-    flat = 1e3 * np.minimum(
-        errors(), np.sqrt(((data.design.whitening * spread[:, None]) ** 2).sum(axis=1))
-    )
-    for _ in range(60):
+    by_one_event = np.sqrt(((data.design.whitening * spread[:, None]) ** 2).sum(axis=1))
+    flat = 1e3 * np.clip(errors(), by_one_event / np.sqrt(len(rows)), by_one_event)
+    for _ in range(100):
         step = np.linalg.solve(terms.information + ridge, terms.score)
         if not step @ terms.score > 1e-10:
             break
@@ -132,9 +131,18 @@ def fit_cox(
     )
 
 
-def cox(formula: str, data: Any, *, ties: str = "efron", missing: str = "raise") -> CoxFit:
-    """Fit the Cox model by maximum likelihood; `ties` is "efron", "breslow" or "grouped".
+def suited_ties(data: SurvivalData, sets: list[RiskSets]) -> str:
+    """The rule that ties do not bias. A hazard for each time is too many in small risk sets."""
+    if all((own.deaths == 1).all() for own in sets):
+        return "breslow"
+    return "ranks" if len(data.strata) > 1 or data.outcome.has_entry else "grouped"
 
+
+def cox(formula: str, data: Any, *, ties: str = "efron", missing: str = "raise") -> CoxFit:
+    """Fit the Cox model by maximum likelihood; `ties` is one of four rules.
+
+    They are "efron", "breslow", "grouped" (complementary log-log, with a hazard at each time) and
+    "ranks" (Kalbfleisch and Prentice's exact marginal likelihood).
     The result has `coef`, `information`, `covariance`, `table`, and `baseline` at the mean row.
     """
     supports = {"regression", "entry", "offset"}

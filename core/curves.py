@@ -16,13 +16,17 @@ from .arrays import Array
 class Reach:
     """How much of a path a query needs: from `start` to `until`, or until log S falls by `depth`.
 
-    With `search` set, the path goes on past `until` in search of that fall.
+    With `search` set, the path goes on past `until` in search of that fall. The reference prior
+    depends on the question: on `given`, the time that curves are conditioned on, and on `share`,
+    the stratum's part of an average.
     """
 
     start: float
     until: float
     depth: float = np.inf
     search: bool = False
+    given: float | None = None
+    share: float = 1.0
 
 
 class Curves(ABC):

@@ -26,6 +26,7 @@ from .formula.terms import Terms, is_strata
 from .formula.tree import walk
 from .formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from .notices import rows_at, some
+from .outliers import emphasis_of
 
 
 @dataclass(frozen=True)
@@ -116,11 +117,25 @@ class Design:
         return centred @ centred.T / len(self.rows)
 
     @cached_property
+    def emphasis(self) -> Array:
+        """Each row's weight in `centre` and `typical_covariance`: 1, unless it is an outlier."""
+        return emphasis_of(self._covariates.measurements(self._columns), len(self.rows))
+
+    @cached_property
+    def centre(self) -> Array:
+        """The mean row, which outliers do not move."""
+        return np.average(self.rows.design, axis=1, weights=self.emphasis)
+
+    def typical_covariance(self, within_strata: bool = False) -> Array:
+        rows, emphasis = self.rows, self.emphasis
+        group = rows.stratum if within_strata else np.zeros(len(rows), np.int64)
+        centred = rows.design - group_means(rows.design, group, emphasis)[:, group]
+        centred *= np.sqrt(emphasis)
+        return centred @ centred.T / (emphasis.mean() * (len(rows) - group.max()))
+
+    @cached_property
     def whitening(self) -> Array:
-        """A triangular B such that Bᵀ x has uncorrelated entries of variance 1 in the data."""
-        spread = np.sqrt(np.diag(self.covariance))
-        root = np.linalg.cholesky(self.covariance / np.outer(spread, spread))
-        return np.linalg.inv(root).T / spread[:, None]
+        return whitening_of(self.typical_covariance())
 
     def code(self, columns: Mapping[str, Column], count: int) -> Rows:
         """Code new rows. A row whose cluster is absent or missing belongs to a new one."""
@@ -190,12 +205,18 @@ def refuse_long_work(terms: Terms, rows: int) -> None:
         )
 
 
-def group_means(design: Array, group: Array) -> Array:
+def group_means(design: Array, group: Array, weights: Array | None = None) -> Array:
     """As (coefficient, group)."""
-    sizes = np.bincount(group)
-    return np.array([np.bincount(group, x) / sizes for x in design]).reshape(
-        len(design), len(sizes)
-    )
+    sizes = np.bincount(group, weights)
+    totals = [np.bincount(group, x if weights is None else x * weights) for x in design]
+    return np.reshape(totals, (len(design), len(sizes))) / sizes
+
+
+def whitening_of(covariance: Array) -> Array:
+    """A triangular B such that Bᵀ x has uncorrelated entries of variance 1."""
+    spread = np.sqrt(np.diag(covariance))
+    root = np.linalg.cholesky(covariance / np.outer(spread, spread))
+    return np.linalg.inv(root).T / spread[:, None]
 
 
 def _require_finite(name: str, values: Array, positions: Array) -> None:

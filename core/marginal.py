@@ -18,11 +18,10 @@ from .jump_density import TABLE, JumpDensity, primitives, slope
 from .processes import LevyProcess
 from .risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
 from .tie_integral import log_tie_integral, workspace
+from .wide_marginal import WIDEST_PREDICTOR, wide_log_likelihood
 
 LONGEST_DECAY = 600.0
 """exp(−A) stops falling here, short of underflow. Only its ratio to itself matters by then."""
-WIDEST_PREDICTOR = 300.0
-"""The likelihood is taken as 0 where |η| exceeds this, as products of weights would overflow."""
 
 
 class Cells(NamedTuple):
@@ -73,13 +72,22 @@ class MarginalLikelihood:
 
     def __call__(self, predictor: Array, cells: Cells) -> Array:
         """log L for each row of `predictor`, which is (draw, row)."""
-        return _evaluate(self.process.density, self.risk_sets.layout, cells, predictor, np.zeros(0))
+        return self._evaluate(predictor, cells, np.zeros(0))
 
     def with_gradient(self, predictor: Array, cells: Cells) -> tuple[float, Array]:
         """log L and its gradient, for a `predictor` of one draw."""
         gradient = np.zeros(predictor.shape[1])
-        value = _evaluate(self.process.density, self.risk_sets.layout, cells, predictor, gradient)
-        return float(value[0]), gradient
+        return float(self._evaluate(predictor, cells, gradient)[0]), gradient
+
+    def _evaluate(self, predictor: Array, cells: Cells, gradient: Array) -> Array:
+        density, sets = self.process.density, self.risk_sets
+        values = _plain(density, sets.layout, cells, predictor, gradient)
+        for draw in np.flatnonzero(np.isnan(values)):
+            mass, tilt, constant = (part[draw % len(part)] for part in cells[1:])
+            values[draw] = constant + wide_log_likelihood(
+                density, sets, cells.piece, mass, tilt, predictor[draw], gradient
+            )
+        return np.fmax(values, -np.inf)
 
 
 @leaf
@@ -164,9 +172,10 @@ def _deaths(
 
 
 @kernel
-def _evaluate(
+def _plain(
     density: JumpDensity, layout: Layout, cells: Cells, predictor: Array, gradient: Array
 ) -> Array:
+    """NaN for a draw whose weights are out of range."""
     rows, piece, strata = predictor.shape[1], cells.piece, len(layout.stratum_rows) - 1
     weights, scratch, work = np.empty(rows), np.empty((4, rows + 1)), workspace(rows)
     in_cell, by_cell = np.empty(len(piece)), np.empty(len(piece))
@@ -176,7 +185,7 @@ def _evaluate(
         version = draw if len(cells.mass) > 1 else 0
         mass, tilt, eta = cells.mass[version], cells.tilt[version], predictor[draw]
         if not exponentiate(eta, weights):
-            result[draw] = -math.inf
+            result[draw] = math.nan
             continue
         for stratum in range(strata):
             risk_sums(layout, stratum, weights, scratch, in_cell, surviving)

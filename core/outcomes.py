@@ -62,6 +62,18 @@ class Outcome:
         upper = np.where(exact, self.time, np.inf)
         return Outcome(self.entry, self.time, upper, self.status * exact, self.causes)
 
+    def at_midpoints(self) -> "Outcome":
+        """The rows as right-censored data, with each interval's event at its middle."""
+        time = (self.time + self.last_seen) / 2
+        upper = np.where(self.status > 0, time, np.inf)
+        return Outcome(self.entry, time, upper, self.status, self.causes)
+
+    def swapped(self) -> "Outcome":
+        """Right-censored rows as observations of the censoring time."""
+        censored = self.status == 0
+        upper = np.where(censored, self.time, np.inf)
+        return Outcome(self.entry, self.time, upper, censored.astype(int))
+
     def given(self, time: float | None) -> "Outcome":
         """The rows as at risk only after `time`. Those that left by then carry no information."""
         if time is None:

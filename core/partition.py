@@ -9,6 +9,7 @@ from .base import Base, log_mass
 from .parameters import positive
 
 MOST_DEPTH = 14
+_UNIFORM = 0.25
 
 
 class Nodes(NamedTuple):
@@ -115,3 +116,37 @@ class Partition:
         edges = self.edges(base)
         masses = np.exp(log_mass(edges[:, nodes.first], edges[:, nodes.last]))
         return np.maximum(masses, 1e-200)[:, nodes.children]
+
+
+class SplitPartition(Partition):
+    """A dyadic tree on a fixed base, whose root splits at the end of follow-up.
+
+    Before that, the leaves are quantiles of a blend of the base and of uniform time, so that no
+    stretch of follow-up is without them. After it they are the base's.
+    """
+
+    def __init__(self, whole: Partition, base: Base, end: float) -> None:
+        self.depth, self.cuts, self.nodes, self.leaves = (
+            whole.depth,
+            None,
+            whole.nodes,
+            whole.leaves,
+        )
+        last, half = base.cumulative_hazard(np.array([end]))[0, 0], self.leaves // 2
+        shares = np.arange(half) / half
+        times = np.union1d(base.time_at(-np.log1p(shares * np.expm1(-last))), [*shares * end, end])
+        blend = (1 - _UNIFORM) * np.expm1(-base.cumulative_hazard(times)[0]) / np.expm1(-last)
+        inside = base.cumulative_hazard(np.interp(shares, blend + _UNIFORM * times / end, times))[0]
+        # A steep base underflows early on, and every leaf needs some of its mass.
+        inside = np.maximum(inside, 1e-290 * shares)
+        self._edges = np.concatenate([inside, last - np.log1p(-shares), [np.inf]])[None]
+
+    def edges(self, base: Base) -> Array:
+        return self._edges
+
+    def unit_alpha(self, base: Base) -> Array:
+        """The root is level 0. The first node of each later level counts as level 1, since a larger
+        α there would carry the pseudo-events at the start away from it."""
+        level = np.sqrt(super().unit_alpha(base)) - 1
+        is_first = self.nodes.first[: self.leaves - 1, None] == 0
+        return np.where(is_first, np.minimum(level, 1), level) ** 2

@@ -24,6 +24,11 @@ DEFAULT_CONCENTRATION = 0.5
 """At 1/2, digamma(c + R) is log R to second order, as the partial likelihood has it."""
 
 
+def default_shape(outcome: Outcome) -> float:
+    """The a of a compound Poisson process's jumps."""
+    return 1 / max(len(outcome), 20)
+
+
 class LevyProcess(ABC):
     """A prior under which −log S has independent increments. Subclasses are frozen dataclasses."""
 
@@ -44,6 +49,15 @@ class LevyProcess(ABC):
     def breaks(self) -> Array:
         """The times at which one piece ends and the next begins."""
         return np.zeros(0)
+
+    @property
+    def is_unset(self) -> bool:
+        """Whether the user left it all to us, and so gets the reference prior."""
+        return False
+
+    def completed(self) -> Self:
+        """The process with those defaults filled in that do not depend on the data."""
+        return self
 
     def for_data(self, outcome: Outcome) -> Self:
         """The process with its defaults set to the scale of the data."""
@@ -69,7 +83,7 @@ class LevyProcess(ABC):
 @dataclass(frozen=True)
 class _Concentrated(LevyProcess):
     learnable = ("concentration",)
-    concentration: Any = DEFAULT_CONCENTRATION
+    concentration: Any = None
     base: Any = None
 
     def __post_init__(self) -> None:
@@ -78,6 +92,14 @@ class _Concentrated(LevyProcess):
             object.__setattr__(self, "concentration", Piecewise(**value))
         elif isinstance(value, tuple) and len(value) == 2:
             object.__setattr__(self, "concentration", Piecewise(*value))
+
+    @property
+    def is_unset(self) -> bool:
+        return self.concentration is None and self.base is None
+
+    def completed(self) -> Self:
+        unset = self.concentration is None
+        return replace(self, concentration=DEFAULT_CONCENTRATION) if unset else self
 
     @property
     def breaks(self) -> Array:
@@ -147,8 +169,15 @@ class CompoundPoisson(LevyProcess):
     learnable = ("rate", "b")
     rate: Any = None
     a: Any = None
-    b: Any = DEFAULT_CONCENTRATION
+    b: Any = None
     base: Any = None
+
+    @property
+    def is_unset(self) -> bool:
+        return all(value is None for value in (self.rate, self.a, self.b, self.base))
+
+    def completed(self) -> Self:
+        return replace(self, b=DEFAULT_CONCENTRATION) if self.b is None else self
 
     @property
     def density(self) -> JumpDensity:
@@ -164,7 +193,7 @@ class CompoundPoisson(LevyProcess):
     def for_data(self, outcome: Outcome) -> Self:
         if self.rate is not None and self.base is not None:
             raise ValueError("Give either the rate of the jumps or a base, not both.")
-        a = 1 / max(len(outcome), 20) if self.a is None else positive("The jump shape a", self.a)
+        a = default_shape(outcome) if self.a is None else positive("The jump shape a", self.a)
         if a > 50:
             raise ValueError(f"The jump shape a can be at most 50, not {a:g}.")
         # With a rate, the base only sets the unit of the clock.

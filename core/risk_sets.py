@@ -4,12 +4,14 @@ Each stratum's time axis is cut into cells (start, end] at every entry time, exi
 break, so that the risk set is constant inside a cell. At risk at t means entry < t ≤ exit.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .arrays import Array
 from .compiled import kernel, leaf
+from .log_spans import Spans
 from .outcomes import Outcome
 
 
@@ -91,6 +93,26 @@ class RiskSets:
 
     def rows_of(self, stratum: int) -> slice:
         return slice(*self.layout.stratum_rows[stratum : stratum + 2])
+
+    @property
+    def widest_plain_range(self) -> float:
+        """The range of η up to which plain sums of exp(η) neither overflow nor cancel."""
+        return 40.0 if len(self.layout.by_entry) else 600.0
+
+    @cached_property
+    def cell_spans(self) -> Spans:
+        """The cells in which each sorted row is at risk."""
+        layout, rows = self.layout, np.arange(len(self.order))
+        by_stratum = np.repeat(layout.stratum_cells[:-1], np.diff(layout.stratum_rows))
+        first = layout.entry_cell if len(layout.by_entry) else by_stratum
+        return Spans.of(first, np.searchsorted(layout.first_row, rows, "right"), len(self.end))
+
+    @cached_property
+    def death_spans(self) -> Spans:
+        """The death times that each sorted row survives."""
+        first = np.searchsorted(self.layout.death_cell, self.cell_spans.first)
+        stop = np.searchsorted(self.layout.first_survivor, np.arange(len(self.order)), "right")
+        return Spans.of(first, stop, len(self.deaths))
 
     def sums(self, values: Array) -> tuple[Array, Array]:
         """Sums of sorted rows' values at each death time: over those who die, and who survive."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 RECORD, OUTCOME, COLUMNS = "bnpsurv_record", "bnpsurv_outcome", "bnpsurv_columns"
 RECORD_TEXT = "bnpsurv_record_json"
 OUTCOME_FIELDS = ("entry", "time", "upper", "status", "subject", "position")
@@ -119,11 +119,40 @@ class TabulatedProcess(_Part, frozen=True, tag_field="name", tag="custom"):
 Process = BetaProcess | GammaProcess | BetaStacyProcess | CompoundPoisson | TabulatedProcess
 
 
+class Rule(_Part, frozen=True):
+    """The reference prior's pseudo-events; see `pseudo_events`."""
+
+    at_start: Annotated[float, Meta(ge=0.01, le=10)]
+    per_fall: Annotated[float, Meta(ge=0, le=10)]
+    most_for_falls: Annotated[float, Meta(ge=0, le=10)]
+    least_at_risk: Annotated[int, Meta(ge=1, le=1_000)]
+    cause_power: Annotated[float, Meta(ge=0, le=1)]
+
+
 class HazardPrior(_Part, frozen=True):
     process: Process
     reference: Annotated[list[Finite], _BY_COEFFICIENT]
     reference_offset: Finite
     external: bool
+
+
+class ReferencePrior(_Part, frozen=True):
+    process: Literal["beta", "gamma", "beta-Stacy", "compound Poisson"]
+    rule: Rule
+    reference: Annotated[list[Finite], _BY_COEFFICIENT]
+    reference_offset: Finite
+    external: bool
+    ranks: bool
+    estimate: Annotated[list[Finite], Meta(max_length=40_000)]
+
+
+class FamilyPrior(HazardPrior, frozen=True):
+    rule: Rule
+    estimate: Annotated[list[Finite], Meta(max_length=40_000)]
+
+
+class ObservableReferencePrior(_Part, frozen=True):
+    rule: Rule
 
 
 class ObservablePrior(_Part, frozen=True):
@@ -139,10 +168,23 @@ class TreePrior(_Part, frozen=True):
     base: Base
 
 
+class TreeReferencePrior(_Part, frozen=True):
+    depth: Annotated[int, Meta(ge=1, le=14)]
+    precision: Positive
+    base: FamilyBase
+    rule: Rule
+
+
 class AtomPrior(_Part, frozen=True):
     concentration: Parameter
     truncation: Truncation
     base: Base
+
+
+class AtomReferencePrior(_Part, frozen=True):
+    rule: Rule
+    truncation: Truncation
+    base: FamilyBase | None
 
 
 class MixturePrior(_Part, frozen=True):
@@ -153,6 +195,8 @@ class MixturePrior(_Part, frozen=True):
     spread: Positive
     spread_shape: Positive
     spread_scale: Positive
+    centre: Annotated[list[Finite], _BY_COEFFICIENT] | None = None
+    correlation: Annotated[float, Meta(ge=0, lt=1)] = 0.0
 
 
 class ExponentialPrior(_Part, frozen=True):
@@ -192,9 +236,14 @@ class Record(_Part, frozen=True, omit_defaults=True):
 
 PRIORS: dict[str, type] = {
     "neutral to the right": HazardPrior,
+    "neutral to the right, reference": ReferencePrior,
+    "neutral to the right, family": FamilyPrior,
     "Dirichlet on the observables": ObservablePrior,
+    "Dirichlet on the observables, reference": ObservableReferencePrior,
     "Pólya tree": TreePrior,
+    "Pólya tree, reference": TreeReferencePrior,
     "stick-breaking": AtomPrior,
+    "stick-breaking, reference": AtomReferencePrior,
     "stick-breaking mixture": MixturePrior,
     "exponential": ExponentialPrior,
 }

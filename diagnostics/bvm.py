@@ -6,24 +6,23 @@ import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from ..core.cox import CoxFit, fit_cox
+from ..core.cox import CoxFit, fit_cox, suited_ties
 from ..core.cox_likelihood import TIES
 from ..core.data import SurvivalData
 from ..core.design import Rows
 from ..core.frames import read_numbers
 from ..core.notices import some
-from ..core.processes import CompoundPoisson
 from ..core.risk_sets import RiskSets
 from ..posterior.fit import Fit, open_fit
 from ..posterior.newdata import Selection
 from ..posterior.overview import problems_of
 from ..samplers.laws.exponential import ExponentialLaw
 from ..samplers.laws.hazard import HazardLaw
+from . import advice
 from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference
 from .parametric import (
     LARGEST_RHAT,
     LEAST_EVENTS,
-    PRIOR_ADVICE,
     compared,
     exponential_report,
     unconverged,
@@ -32,6 +31,12 @@ from .report import Report
 
 EVENTS_PER_COEFFICIENT = 5
 _MOST_CURVES = 50
+_REFERENCES = {
+    "breslow": "the Breslow estimate",
+    "efron": "the Efron estimate",
+    "grouped": "the grouped-time estimate",
+    "ranks": "the estimate from the ranks",
+}
 
 
 def bernstein_von_mises(
@@ -50,8 +55,9 @@ def bernstein_von_mises(
     Parameters
     ----------
     ties
-        The classical reference: "breslow", "efron" or "grouped". The default is Breslow's without
-        tied events, and else the grouped-time likelihood, as the others are biased under ties.
+        The classical reference: "breslow", "efron", "grouped" or "ranks". The default is Breslow's
+        without tied events. With them it is the grouped-time likelihood or, under strata or delayed
+        entry, that of the ranks.
     time, t0
         Where to compare S(t) and RMST (by default at the last time with enough at risk), and the
         median residual life.
@@ -81,7 +87,7 @@ def bernstein_von_mises(
         for k in range(data.outcome.cause_count)
     ]
     if ties == "auto":
-        ties = "grouped" if any((own.deaths > 1).any() for own in sets) else "breslow"
+        ties = suited_ties(data, sets)
     events = min(own.deaths.sum() for own in sets)
     if events < max(LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size):
         obstacles.append(f"There are too few events ({events}) for a large-sample limit to apply.")
@@ -94,16 +100,19 @@ def bernstein_von_mises(
     time = None if time is None else float(read_numbers("time", time)[0])
     curves = _Curves(fit, data, classical)
     curves.check(time, t0, functional)
-    return Report(
+    report = Report(
         **_coefficients(fit, classical) if size else {},
         curve=pd.DataFrame.from_dict(curves.statistics, orient="index"),
         functionals=pd.DataFrame.from_dict(curves.functionals, orient="index"),
         obstacles=obstacles + curves.obstacles(),
-        reference=f"the {'grouped-time' if ties == 'grouped' else ties.title()} estimate",
-        advice=_advice(fit, ties),
+        reference=_REFERENCES[ties],
+        advice={"curve": advice.for_curves(fit, ties)},
         limits=curves.limits,
         time_name=data.time_name,
     )
+    if "coefficients" in report.parts_at_fault:
+        report.advice["coefficients"] = advice.for_coefficients(fit, report.coefficients)
+    return report
 
 
 def _coefficients(fit: Fit, classical: list[CoxFit]) -> dict[str, Any]:
@@ -181,30 +190,9 @@ def _mean_row(fit: Fit, member: int, name: str) -> Selection:
     row = data.rows[[member]]
     if isinstance(fit.law, HazardLaw):
         row = Rows(
-            data.design.mean[:, None],
+            data.design.centre[:, None],
             data.rows.offset.mean(keepdims=True),
             row.stratum,
             row.cluster,
         )
     return Selection(row, [name]).unchecked()
-
-
-def _advice(fit: Fit, ties: str) -> dict[str, str]:
-    process = getattr(fit.law, "process", None)
-    curve = (
-        "The prior weighs on the curve: lower the concentration, or choose a base nearer the data."
-    )
-    if isinstance(process, CompoundPoisson) and process.a > 2 / len(fit.law.data):
-        curve = (
-            f"Beta({process.a:g}, b) jumps make the posterior tend to {1 + process.a:g} times "
-            "the true cumulative hazard. Leave jump= unset, or use beta_process."
-        )
-    elif fit.law.has_density:
-        curve = (
-            "A prior with a density smooths the curve, so it need not follow the steps. For "
-            "intervals that match the classical ones, use dirichlet_process or beta_process."
-        )
-    outcome = fit.law.data.outcome
-    if ties != "grouped" and len(np.unique(outcome.time[outcome.exact])) < outcome.exact.sum():
-        curve += ' With tied events the reference itself may be at fault: try ties="grouped".'
-    return {"coefficients": f"{PRIOR_ADVICE} Try coef_sd, concentration and base.", "curve": curve}

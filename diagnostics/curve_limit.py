@@ -72,7 +72,9 @@ class Reference:
         # Where there is a density, Λ is −log S.
         self.steps = self.log_steps if smooth else list(cox.hazard_steps(stratum)[1:])
         left = sets.survivors[part]
-        enough = np.flatnonzero(left >= max(least, 0.1 * left.max(initial=0)))
+        # Many rows of low risk can weigh as little as a few at the mean covariates.
+        is_heavy = self.log_steps[0] * least <= self.deaths * (1 + 1e-9)
+        enough = np.flatnonzero((left >= max(least, 0.1 * left.max(initial=0))) & is_heavy)
         self.window = slice(enough[0], enough[-1] + 1) if len(enough) else slice(0, 0)
         self.events = int(self.deaths[self.window].sum())
 

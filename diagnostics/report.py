@@ -77,6 +77,10 @@ class Report:
         return sorted(findings, key=lambda finding: -finding[0])
 
     @property
+    def parts_at_fault(self) -> list[str]:
+        return list(dict.fromkeys(part for _, part, _ in self._findings))
+
+    @property
     def applies(self) -> bool:
         return not self.obstacles
 
@@ -95,12 +99,11 @@ class Report:
             ]
         found = [words for _, _, words in self._findings]
         more = [f"{len(found) - 8} more effects are too large; see the tables."] * (len(found) > 8)
-        parts = dict.fromkeys(part for _, part, _ in self._findings)
         return [
             *self.obstacles,
             *found[:8],
             *more,
-            *(self.advice[part] for part in parts if part in self.advice),
+            *(self.advice[part] for part in self.parts_at_fault if part in self.advice),
         ]
 
     def _tables(self) -> dict[str, pd.DataFrame]:

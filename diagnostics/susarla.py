@@ -10,6 +10,7 @@ from ..core.base_choice import fixed_base, hazard_base
 from ..core.data import read
 from ..core.frames import read_numbers
 from ..core.parameters import positive
+from ..core.pseudo_events import RULE, reference_dirichlet
 from ..core.risk_sets import RiskSets
 from ..core.rounding import snap
 
@@ -19,7 +20,7 @@ def susarla_van_ryzin(
     data: Any,
     times: Any,
     *,
-    concentration: float = 1.0,
+    concentration: float | None = None,
     base: Any = None,
     missing: str = "raise",
 ) -> xr.Dataset:
@@ -30,16 +31,22 @@ def susarla_van_ryzin(
     """
     found = read(formula, data, model="susarla_van_ryzin", supports={"entry"}, missing=missing)
     asked = read_numbers("times", times)
-    base = hazard_base(base and fixed_base(base), found.outcome)
+    if concentration is None and base is None:
+        priors = [reference_dirichlet(found, k, RULE) for k in range(len(found.strata))]
+    else:
+        weight = 1.0 if concentration is None else positive("concentration", concentration)
+        priors = [(weight, hazard_base(base and fixed_base(base), found.outcome))] * len(
+            found.strata
+        )
     times = snap(asked, found.observed_times)
-    log_c = np.log(positive("concentration", concentration))
     sets = RiskSets(found.outcome, found.rows.stratum, len(found.strata), breaks=times)
     deaths = np.bincount(sets.layout.death_cell, sets.deaths, len(sets.end))
 
     def log_total(at: Array, count: Array) -> Array:
         """log(α(t, ∞) + count), which must not underflow where nobody is at risk."""
+        weight, base = priors[stratum]
         with np.errstate(divide="ignore"):
-            return np.logaddexp(log_c - base.cumulative_hazard(at)[0], np.log(count))
+            return np.logaddexp(np.log(weight) - base.cumulative_hazard(at)[0], np.log(count))
 
     moments = np.empty((2, len(found.strata), len(times)))
     for stratum, power in np.ndindex(len(found.strata), 2):

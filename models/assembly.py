@@ -14,6 +14,7 @@ from pytensor.tensor import TensorVariable
 from ..core import schema
 from ..core.arrays import Array, Draws
 from ..core.base import Base
+from ..core.fingerprint import fingerprint
 from ..core.parameters import LEARNED, positive
 from ..samplers.callback import LogDensity, call, call_handle, handle_of
 from ..samplers.laws.law import GibbsLaw
@@ -74,7 +75,7 @@ def add_marginal(plan: Plan, predictors: dict[str, Any] | None = None) -> None:
     # Each draw's path is regenerated from this number. Beside other variables, NUTS moves it.
     seed, model = pm.Normal("path_seed"), pm.modelcontext(None)
     if not inputs:
-        Claim("path_seed").mark([seed])
+        Claim("path_seed", fingerprint(law.data.outcome)).mark([seed])
         return
     dims = {name: model.named_vars_to_dims[name] for name in predictors or ()}
     shapes = {name: (len(law.coords[dim]),) for name, (dim,) in dims.items()}
@@ -189,7 +190,7 @@ def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
             pm.Deterministic(name, value, dims=tuple(dims))
         add_likelihood(LogDensity(law.log_likelihood, law.gradient), variables, shapes, opaque)
     claimed = [variable for name, variable in variables.items() if _swept(law, name)]
-    Claim(law.step_name, law, plan.hyperpriors).mark(claimed)
+    Claim(law.step_name, fingerprint(law.data.outcome), law, plan.hyperpriors).mark(claimed)
     plan.attach(model)
     return model
 

@@ -1,6 +1,7 @@
 """The prior on regression coefficients, and the row at which the baseline is described."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,38 +10,67 @@ import pytensor
 from pymc.logprob.transforms import Transform
 from scipy import linalg
 
-from ..core.arrays import Array
-from ..core.cox import CoxFit
+from ..core.arrays import Array, Draws
 from ..core.data import SurvivalData
+from ..core.design import whitening_of
 from ..core.frames import Frame
 from ..core.notices import some
 from ..core.parameters import positive
+from ..samplers.independence import laplace
+from ..samplers.laws.hazard import HazardLaw
 from ..samplers.plan import CoefficientPrior
 
 DEFAULT_SD = 2.5
 """The default prior sd of the log hazard ratio for one sd of any combination of covariates."""
+_LEAST_SD, _SD_PER_EVENT = 1.0, 1 / 8
+"""With few events that is too wide: 3 events against 0 would pass for an effect."""
 
 
-def coefficient_prior(data: SurvivalData, coef_sd: Any) -> tuple[CoefficientPrior, str]:
+def coefficient_prior(
+    data: SurvivalData, coef_sd: Any, within_strata: bool
+) -> tuple[CoefficientPrior, str]:
     """The prior for all causes, and its description.
 
     The default is N(0, 2.5² Cov(X)⁻¹). Unlike independent priors it is unchanged by shifting a
-    covariate that is in an interaction, or by choosing another reference level.
+    covariate that is in an interaction, or by choosing another reference level. Outliers do not
+    inflate Cov(X), and it is `within_strata` where the likelihood compares rows only there.
     """
     design, causes = data.design, data.outcome.cause_count
-    spread = np.sqrt(np.diag(design.covariance))
-    if coef_sd is None:
-        basis, sd = design.whitening, np.full(len(spread), DEFAULT_SD)
-        shown = DEFAULT_SD * np.sqrt((basis**2).sum(axis=1))
-    else:
-        shown = _given_sd(data, coef_sd, DEFAULT_SD / spread)
-        basis, sd = np.diag(1 / spread), shown * spread
-    events = np.bincount(data.outcome.status, minlength=causes + 1)[1:]
-    unit = 1 / np.sqrt(events[:, None] + 1 / sd**2)
-    prior = CoefficientPrior(linalg.block_diag(*(basis * row for row in unit)), (sd / unit).ravel())
-    listed = some((f"{k} {v:.4g}" for k, v in zip(design.coefficients, shown, strict=True)), 50)
-    kind = "N(0, 2.5² Cov(X)⁻¹)" if coef_sd is None else "independent normal, mean 0"
-    return prior, f"{kind}; sd: {listed}"
+    covariance = design.typical_covariance(within_strata)
+    spread, blocks, sds, texts = np.sqrt(np.diag(covariance)), [], [], []
+    for events in np.bincount(data.outcome.status, minlength=causes + 1)[1:].tolist():
+        scale = min(max(events * _SD_PER_EVENT, _LEAST_SD), DEFAULT_SD)
+        if coef_sd is None:
+            basis, sd = whitening_of(covariance), np.full(len(spread), scale)
+            shown, kind = scale * np.sqrt((basis**2).sum(axis=1)), f"N(0, {scale:g}² Cov(X)⁻¹)"
+        else:
+            shown, kind = _given_sd(data, coef_sd, scale / spread), "independent normal, mean 0"
+            basis, sd = np.diag(1 / spread), shown * spread
+        unit = 1 / np.sqrt(events + 1 / sd**2)
+        blocks.append(basis * unit)
+        sds.append(sd / unit)
+        pairs = zip(design.coefficients, shown, strict=True)
+        texts.append(f"{kind}; sd: {some((f'{name} {value:.4g}' for name, value in pairs), 50)}")
+    if len(set(texts)) > 1:
+        texts = [". ".join(map("cause {}: {}".format, data.outcome.causes, texts))]
+    whole = np.concatenate(sds)
+    return CoefficientPrior(linalg.block_diag(*blocks), whole, np.zeros(len(whole))), texts[0]
+
+
+def rank_posterior(
+    law: HazardLaw, prior: CoefficientPrior, others: Draws
+) -> tuple[CoefficientPrior, Array]:
+    """The prior, to start at the mode that the ranks give, and the covariance of beta there."""
+    ranked = law.with_ranks()
+
+    def with_gradient(z: Array) -> Array:
+        value, gradients = ranked.gradient(others | {"beta": (prior.basis @ z)[None]})
+        slope = gradients["beta"] @ prior.basis - z / prior.sd**2
+        return np.append(value - 0.5 * ((z / prior.sd) ** 2).sum(), slope)
+
+    found = laplace(with_gradient, prior.start)
+    root = prior.basis @ found.root if found else prior.basis
+    return replace(prior, start=found.centre if found else prior.start), root @ root.T
 
 
 def _given_sd(data: SurvivalData, coef_sd: Any, default: Array) -> Array:
@@ -60,7 +90,7 @@ def reference_row(data: SurvivalData, reference: Any) -> tuple[Array, float]:
     """The covariates and the offset at which η is 0."""
     design, offset = data.design, float(data.rows.offset.mean())
     if reference is None:
-        return design.mean, offset
+        return design.centre, offset
     if design.by_stratum:
         raise ValueError(
             "With an effect that differs by stratum, each baseline is at its stratum's mean row. "
@@ -124,21 +154,11 @@ def _start(variable: Any, size: Any, basis: Any, inverse: Any, sd: Any, start: A
     return start
 
 
-def _near_the_mode(prior: CoefficientPrior, fits: list[CoxFit]) -> Array:
-    """The classical estimate, shrunk by the prior. From 0, pm.fit would stop far short of it."""
-    if not fits:
-        return np.zeros(len(prior.sd))
-    information = linalg.block_diag(*(fit.information for fit in fits))
-    pull = prior.basis.T @ information @ np.concatenate([fit.coef for fit in fits])
-    precision = prior.basis.T @ information @ prior.basis + np.diag(prior.sd**-2)
-    return prior.basis @ np.linalg.solve(precision, pull)
-
-
-def add_coefficients(prior: CoefficientPrior, names: list[str], fits: list[CoxFit]) -> Any:
+def add_coefficients(prior: CoefficientPrior, names: list[str]) -> Any:
     # Shared values stay out of PyTensor's cache key, so other data reuses the compiled graph.
     scale = np.abs(prior.basis).max(axis=1)
     inverse = np.linalg.inv(prior.basis / scale[:, None]) / scale
-    start = _near_the_mode(prior, fits)
+    start = prior.basis @ prior.start  # from 0, pm.fit would stop far short of the mode
     parameters = [pytensor.shared(values) for values in (prior.basis, inverse, prior.sd, start)]
     pm.modelcontext(None).add_coord("coef", names)
     return pm.CustomDist(

@@ -1,15 +1,13 @@
 """Dirichlet processes: on the lifetime, and on the observables."""
 
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from ..core.base import Minimum
 from ..core.base_choice import choose_base
-from ..core.data import read
+from ..core.data import SurvivalData, read
 from ..core.processes import BetaStacyProcess
-from ..samplers.laws.observable import ObservableLaw
+from ..core.pseudo_events import RULE
+from ..samplers.laws.observable import ObservableLaw, ReferenceObservableLaw
 from ..samplers.plan import Plan
 from . import cautions
 from .assembly import Learned, add_marginal, add_record, new_model
@@ -18,7 +16,7 @@ from .sticks import atom_model
 
 
 def dirichlet_process(
-    formula: str, data: Any, *, concentration: Any = 1.0, base: Any = None, missing: str = "raise"
+    formula: str, data: Any, *, concentration: Any = None, base: Any = None, missing: str = "raise"
 ) -> Any:
     """A Dirichlet process on the lifetime's distribution, for each group.
 
@@ -32,10 +30,12 @@ def dirichlet_process(
         Such as "Surv(time, event) ~ arm" or "Interval(left, right) ~ 1".
     concentration
         The weight of the base in subjects: a number, or a `.dist()` to learn it. With
-        intervals, a value below 1 is not neutral.
+        intervals, a value below 1 is not neutral. Set neither this nor `base` to get the
+        reference prior; beside a base of yours, the default is 1.
     base
-        The prior mean: a frozen `scipy.stats` distribution, or a family's name to learn it. The
-        default is a hazard with up to five steps; with intervals, the best-fitting Weibull.
+        The prior mean: a frozen `scipy.stats` distribution, or a family's name to learn it. Beside
+        a concentration of yours, the default is a hazard with up to five steps; with intervals,
+        the best-fitting Weibull.
     """
     found = read(
         formula, data, model="dirichlet_process", supports={"entry", "intervals"}, missing=missing
@@ -43,6 +43,7 @@ def dirichlet_process(
     if not found.outcome.has_intervals:
         if isinstance(concentration, tuple) or hasattr(concentration, "breaks"):
             raise ValueError("For a concentration that changes with time, use BetaStacyProcess.")
+        concentration = 1.0 if concentration is None and base is not None else concentration
         return hazard_model(found, BetaStacyProcess(concentration, base))
     return atom_model(found, concentration, base, None)
 
@@ -51,7 +52,7 @@ def observable_dirichlet(
     formula: str,
     data: Any,
     *,
-    concentration: Any = 1.0,
+    concentration: Any = None,
     base: Any = None,
     censoring_base: Any = None,
     missing: str = "raise",
@@ -69,22 +70,30 @@ def observable_dirichlet(
         supports=ObservableLaw.supports,
         missing=missing,
     )
-    outcome, learned = found.outcome, Learned()
-    censored = (outcome.status == 0).astype(int)
-    censoring = replace(outcome, status=censored, upper=np.where(censored, outcome.time, np.inf))
-    parts = []
-    for given, name, seen in (
-        (base, "base", outcome),
-        (censoring_base, "censoring_base", censoring),
-    ):
-        parts.append(choose_base(given, seen.crude_rate(), name))
-        parts[-1].check(seen, found.positions)
-        learned.add_base(parts[-1])
-    concentration = learned.number_or_prior("concentration", concentration)
-    plan = Plan(ObservableLaw(found, concentration, Minimum(*parts)), dict(learned))
+    if all(value is None for value in (concentration, base, censoring_base)):
+        plan = Plan(ReferenceObservableLaw(found, RULE))
+    else:
+        plan = _observable_plan(found, concentration, base, censoring_base)
     cautions.warn_without_events(found)
     with new_model() as model:
         add_marginal(plan)
         add_record(plan)
     plan.attach(model)
     return model
+
+
+def _observable_plan(
+    data: SurvivalData, concentration: Any, base: Any, censoring_base: Any
+) -> Plan:
+    learned, parts = Learned(), []
+    for given, name, seen in (
+        (base, "base", data.outcome),
+        (censoring_base, "censoring_base", data.outcome.swapped()),
+    ):
+        parts.append(choose_base(given, seen.crude_rate(), name))
+        parts[-1].check(seen, data.positions)
+        learned.add_base(parts[-1])
+    weight = learned.number_or_prior(
+        "concentration", 1.0 if concentration is None else concentration
+    )
+    return Plan(ObservableLaw(data, weight, Minimum(*parts)), dict(learned))

@@ -1,29 +1,19 @@
 """Cox models whose baseline cumulative hazard is a Lévy process."""
 
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ..core.curves import Reach
 from ..core.custom_process import CustomProcess
 from ..core.data import SurvivalData, read
 from ..core.frames import Frame
-from ..core.parameters import Piecewise
-from ..core.processes import (
-    DEFAULT_CONCENTRATION,
-    BetaProcess,
-    CompoundPoisson,
-    GammaProcess,
-    LevyProcess,
-)
-from ..samplers.laws.hazard import PROCESSES, HazardLaw
-from ..samplers.plan import Plan, UserPrior
-from . import cautions
-from .assembly import Learned, add_marginal, add_record, new_model, require_double_precision
-from .coefficients import add_coefficients, coefficient_prior, reference_row
+from ..core.processes import BetaProcess, CompoundPoisson, GammaProcess, LevyProcess
+from ..samplers.laws.hazard import HazardLaw
+from ..samplers.plan import UserPrior
+from .assembly import add_marginal, add_record, new_model, require_double_precision
+from .baseline import hazard_plan
+from .coefficients import add_coefficients
 
 
 def neutral_to_the_right(
@@ -54,8 +44,8 @@ def neutral_to_the_right(
         The sd of a zero-mean normal prior on each coefficient, in its covariate's own units: a
         number, or a mapping by term. The default is weak, and free of units and of coding.
     reference
-        The covariates at which the prior describes the baseline, such as `{"age": 60}`. The
-        default is the mean row of the design matrix.
+        The covariates of the default curve, at which a prior of yours describes the baseline,
+        such as `{"age": 60}`. The default is the mean row, without outliers.
     frailty_sd
         A `.dist()` for the sd of the normal log frailties. The default is HalfNormal(1).
     subject
@@ -84,7 +74,7 @@ def beta_process(
     formula: str,
     data: Any,
     *,
-    concentration: Any = DEFAULT_CONCENTRATION,
+    concentration: Any = None,
     base: Any = None,
     **options: Any,
 ) -> Any:
@@ -94,11 +84,12 @@ def beta_process(
     ----------
     concentration
         The weight of the base, as a number of subjects at risk: a number, a `.dist()` to learn
-        it, or a `bs.processes.Piecewise` function of time.
+        it, or a `bs.processes.Piecewise` function of time. Set neither this nor `base` to get
+        the reference prior; beside a base of yours, the default is 1/2.
     base
         The prior mean of the baseline: a frozen `scipy.stats` distribution, or "exponential",
-        "weibull" or "lognormal" to learn its parameters. The default is a hazard with up to
-        five steps that follows the data.
+        "weibull" or "lognormal" to learn its parameters. Beside a concentration of yours, the
+        default is a hazard with up to five steps that follows the data.
     **options
         `coef_sd`, `reference`, `frailty_sd`, `subject` and `missing`; see `neutral_to_the_right`.
     """
@@ -109,7 +100,7 @@ def gamma_process(
     formula: str,
     data: Any,
     *,
-    concentration: Any = DEFAULT_CONCENTRATION,
+    concentration: Any = None,
     base: Any = None,
     **options: Any,
 ) -> Any:
@@ -141,7 +132,7 @@ def compound_poisson(
     """
     if jump is not None and (not isinstance(jump, tuple | list) or len(jump) != 2):
         raise ValueError(f"jump must be the two shapes of a beta distribution, not {jump!r}.")
-    a, b = jump or (None, DEFAULT_CONCENTRATION)
+    a, b = jump or (None, None)
     return neutral_to_the_right(formula, data, process=CompoundPoisson(rate, a, b, base), **options)
 
 
@@ -161,9 +152,9 @@ def proportional_hazards(
     formula
         The outcome and any strata, such as "Surv(time, event) ~ strata(site)".
     predictor
-        Any PyTensor vector η, with an entry for each row of `data`. The prior describes the
-        baseline at η = 0, so centre it. Its draws are stored as "predictor"; pass draws for new
-        rows to the functionals as `newdata=bs.Predictor(draws)`.
+        Any PyTensor vector η, with an entry for each row of `data`. A process with your own
+        settings describes the baseline at η = 0, so centre it then. Its draws are stored as
+        "predictor"; pass draws for new rows to the functionals as `newdata=bs.Predictor(draws)`.
     process
         The default is `bs.processes.BetaProcess()`.
     """
@@ -189,34 +180,11 @@ def proportional_hazards(
             f"The predictor needs one entry for each of the {rows:,} rows, but has the shape "
             f"{predictor.type.shape}."
         )
-    plan = _plan(found, process or BetaProcess(), None, external=True)
+    plan = hazard_plan(found, process or BetaProcess(), external=True)[0]
     model.add_coord("row", found.positions)
     kept = pt.specify_shape(predictor, rows)[found.positions]
     add_record(plan)
     add_marginal(plan, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
-
-
-def _plan(data: SurvivalData, process: Any, reference: Any, external: bool = False) -> Plan:
-    # A subclass would be saved as its parent, and so reopen as another prior.
-    if type(process) not in PROCESSES and not isinstance(process, CustomProcess):
-        raise TypeError(
-            f"process must be one of bs.processes, such as BetaProcess(); got {process!r}."
-        )
-    learned = Learned()
-    for name, value in getattr(process, "parameters", {}).items():
-        is_stepped = isinstance(value, Piecewise) and name == "concentration"
-        if not is_stepped and (value is not None or name != "rate"):
-            process = replace(cast(Any, process), **{name: learned.number_or_prior(name, value)})
-    process = process.for_data(data.outcome)
-    process.base.check(data.outcome, data.positions)
-    learned.add_base(process.base)
-    law = HazardLaw(data, process, *reference_row(data, reference), external)
-    centres = {name: np.array([prior.centre]) for name, prior in learned.items()}
-    law.work(centres, 0, Reach(0.0, float(data.follow_up.max())))
-    cautions.warn_without_events(data)
-    data.warn_of_gaps()
-    cautions.warn_of_jump_bias(law)
-    return Plan(law, dict(learned))
 
 
 def hazard_model(
@@ -226,15 +194,11 @@ def hazard_model(
     reference: Any = None,
     frailty_sd: Any = None,
 ) -> Any:
-    plan = _plan(data, process, reference)
-    assert isinstance(plan.law, HazardLaw)
-    inputs, notes = {}, {}
+    plan, notes = hazard_plan(data, process, coef_sd, reference)
+    inputs = {}
     with new_model() as model:
-        if data.design.coefficients:
-            plan.coefficients, notes["coefficients"] = coefficient_prior(data, coef_sd)
-            fits = cautions.rough_cox_fits(plan.law)
-            cautions.warn_of_separation(plan.law, fits)
-            inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coefficients, fits)
+        if plan.coefficients:
+            inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coords["coef"])
         if data.design.clusters:
             given = pm.HalfNormal.dist(1.0) if frailty_sd is None else frailty_sd
             prior = UserPrior("frailty_sd", pt.as_tensor(given))

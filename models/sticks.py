@@ -1,8 +1,10 @@
 """Truncated stick-breaking, with or without a kernel."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from ..core.base import Family
 from ..core.base_choice import choose_base, fitted_weibull, hazard_base
@@ -11,7 +13,9 @@ from ..core.interval_cells import IntervalCells
 from ..core.mixture_curves import KERNELS
 from ..core.notices import PriorWarning, rows_at, warn
 from ..core.parameters import LEARNED, positive
+from ..core.pseudo_events import BEYOND, RULE
 from ..samplers.laws.mixture import MixtureLaw
+from ..samplers.laws.reference_sticks import ReferenceAtomLaw
 from ..samplers.laws.sticks import AtomLaw
 from ..samplers.sticks import log_partition_odds, sticks_needed
 from . import cautions
@@ -19,6 +23,7 @@ from .assembly import Learned, gibbs_model
 
 MOST_STICKS = 30_000
 _TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
+_EARLY = 0.1  # of follow-up
 _MIXTURE_CONCENTRATION, _SPREAD_SHAPE, _SPREAD_SCALE = 3.0, 1.0, 0.02
 """Chosen by coverage. Without narrow components a mixture misses a sharp rise in the hazard."""
 
@@ -62,14 +67,16 @@ def stick_breaking(
     if kernel is None:
         if spread is not None:
             raise ValueError("spread needs a kernel.")
-        return atom_model(found, 1.0 if concentration is None else concentration, base, truncation)
+        return atom_model(found, concentration, base, truncation)
     return _mixture_model(found, concentration, base, truncation, kernel, spread)
 
 
 def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: int | None) -> Any:
     outcome, learned = data.outcome, Learned()
     rows = max(map(len, data.members))
-    concentration = learned.number_or_prior("concentration", concentration)
+    is_reference = concentration is None and base is None
+    weight = 1.0 if concentration is None else concentration
+    concentration = learned.number_or_prior("concentration", weight)
     fits_shape = base is None and outcome.has_intervals
     base = fitted_weibull(outcome) if fits_shape else hazard_base(base, outcome)
     base.check(outcome, data.positions, has_jumps=not fits_shape)
@@ -83,6 +90,9 @@ def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: in
         likely = min(innermost, 2 * least + int(3 * rows ** (1 / 3)))
         _explain_small_concentration(concentration)
     largest = _largest_concentration(concentration, learned, likely, rows)
+    if is_reference:
+        thinned = RULE.most_for_falls * bool(outcome.status.min() == 0)
+        largest = RULE.at_start + thinned + BEYOND + outcome.has_intervals
     if truncation and truncation < (
         needed := sticks_needed(least, rows, largest, _LOOSEST_TOLERANCE)
     ):
@@ -92,6 +102,10 @@ def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: in
         )
     sticks = _within_limit(truncation or sticks_needed(likely, rows, largest, _TOLERANCE))
     cautions.warn_without_events(data)
+    if is_reference:
+        return gibbs_model(
+            ReferenceAtomLaw(data, RULE, base if fits_shape else None, sticks), learned
+        )
     return gibbs_model(AtomLaw(data, concentration, base, sticks), learned)
 
 
@@ -128,6 +142,13 @@ def _within_limit(sticks: int) -> int:
     return int(sticks)
 
 
+def _reaching_follow_up(base: Family, data: SurvivalData) -> Family:
+    """The lognormal base, widened until half an event falls early in the shortest follow-up."""
+    early = _EARLY * min(data.follow_up[data.follow_up > 0], default=base.scale)
+    width = np.log(early / base.scale) / special.ndtri(RULE.at_start / _MIXTURE_CONCENTRATION)
+    return replace(base, shape=max(base.shape, float(width)))
+
+
 def _mixture_model(
     data: SurvivalData,
     concentration: Any,
@@ -143,12 +164,14 @@ def _mixture_model(
             "kernel cannot give. Write it as an Interval from 0, or use a prior with jumps."
         )
     cautions.refuse_coarse_rounding(data, "stick_breaking with a kernel")
+    is_reference = concentration is None and base is None
     concentration = learned.number_or_prior(
         "concentration", _MIXTURE_CONCENTRATION if concentration is None else concentration
     )
     weibull = fitted_weibull(outcome)
     spread = positive("spread", np.pi / np.sqrt(6) / weibull.shape if spread is None else spread)
     centre = Family("lognormal", weibull.scale * np.log(2) ** (1 / weibull.shape), 1.5 * spread)
+    centre = _reaching_follow_up(centre, data) if is_reference else centre
     base = centre if base is None else choose_base(base, 1 / centre.scale)
     if not isinstance(base, Family):
         raise ValueError(
@@ -159,6 +182,21 @@ def _mixture_model(
     largest = _largest_concentration(concentration, learned, min(rows, 15), rows)
     sticks = _within_limit(truncation or sticks_needed(0, rows, largest, _MIXTURE_TOLERANCE))
     cautions.warn_without_events(data)
+    if data.design.coefficients and not cautions.warn_of_groups_without_events(data):
+        cautions.warn_of_separation(replace(data, outcome=outcome.at_midpoints()))
+    # Were each component to pay for many coefficients of its own, the posterior would have few
+    # components, and modes that a chain seldom passes between.
+    correlation = 1 - max(len(data.design.coefficients), 1) ** -2.0 if is_reference else 0.0
     spread_prior = _SPREAD_SHAPE, _SPREAD_SCALE * spread**2
-    law = MixtureLaw(data, concentration, base, sticks, kernel, spread, *spread_prior)
+    law = MixtureLaw(
+        data,
+        concentration,
+        base,
+        sticks,
+        kernel,
+        spread,
+        *spread_prior,
+        data.design.centre,
+        correlation,
+    )
     return gibbs_model(law, learned)

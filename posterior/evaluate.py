@@ -1,6 +1,7 @@
 """The one loop under all functionals: draws in batches, strata in turn, rows in chunks."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,16 +54,20 @@ def evaluate(
         groups = group_rows(curve, len(selection.labels))
     else:
         groups = [part for part in group_rows(rows.stratum, len(law.data.strata)) if len(part)]
-    tasks = []
+    tasks, sizes = [], np.zeros(0) if curve is None else np.bincount(curve)
     for members in groups:
-        work = law.work(fit.draws, int(rows.stratum[members[0]]), reach)
+        own = reach
+        if curve is not None and selection.averages:
+            targets, counts = np.unique(curve[members], return_counts=True)
+            own = replace(reach, share=float((counts / sizes[targets]).max()))
+        work = law.work(fit.draws, int(rows.stratum[members[0]]), own)
         for_rows = len(members) * (width + law.work_per_row())
         # However long the paths, a few at a time share the scratch memory and the design matrix.
         size = min(max(_BATCH_VALUES // (work + for_rows), 4 * (for_rows < work)), _LARGEST_BATCH)
-        tasks += [Piece(part, members) for part in batches(fit.count, size)]
+        tasks += [(Piece(part, members), own) for part in batches(fit.count, size)]
 
-    def run(task: Piece) -> list[tuple[Array, Array]]:
-        results = []
+    def run(job: tuple[Piece, Reach]) -> list[tuple[Array, Array]]:
+        results, (task, reach) = [], job
         for piece, curves in _chunks(fit, selection, reach, width, task):
             values = compute(curves, piece).reshape(task.draws.stop - task.draws.start, -1, width)
             targets = piece.rows if curve is None else curve[piece.rows]
@@ -74,11 +79,11 @@ def evaluate(
 
     result = np.zeros((fit.count, len(selection.labels), width))
     outputs = tracked(in_threads(run, tasks, cores), len(tasks), "Drawing curves", progressbar)
-    for results, task in zip(outputs, tasks, strict=True):
+    for results, (task, _) in zip(outputs, tasks, strict=True):
         for targets, values in results:
             result[task.draws, targets] += values
     if curve is not None and selection.averages:
-        result /= np.bincount(curve)[:, None]
+        result /= sizes[:, None]
     return result
 
 

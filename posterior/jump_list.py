@@ -40,11 +40,12 @@ def jumps(fit: Any, until: float | None = None, *, above: float | None = None) -
     for stratum in range(len(law.data.strata)):
         for part in batches(fit.count, 1_000_000 // law.work(fit.draws, stratum, reach)):
             draws = {name: values[part] for name, values in fit.draws.items()}
+            draws["frailty_sd"] = np.zeros(part.stop - part.start)
             curves: StepCurves = law.curves(
                 draws, query.selection.rows[[stratum]], reach, fit.is_prior
             )
             found = curves.jumps
-            size = -np.expm1(-found.size)
+            size = -np.expm1(-found.size * curves.weights[found.draw, 0, found.label])
             kept = (size >= above) & (found.time <= until)
             columns = {
                 "index": found.draw + part.start,

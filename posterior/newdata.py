@@ -86,7 +86,7 @@ class Selection:
 
     def follow_up(self, fit: Fit) -> Array:
         """The time up to which the data speak of each curve."""
-        by_row = fit.law.data.follow_up[self.rows.stratum]
+        by_row = fit.law.follow_up(self.rows)
         return by_row if self.curve is None else pd.Series(by_row).groupby(self.curve).min().values
 
 

@@ -11,6 +11,7 @@ import xarray as xr
 from ..core.arrays import Array
 from ..core.curves import Curves, Reach
 from ..core.data import SurvivalData
+from ..core.fingerprint import generator_for
 from ..core.outcomes import NO_ENTRY
 from ..core.step_curves import StepCurves
 from .evaluate import Piece, evaluate, refuse_if_too_large
@@ -33,7 +34,7 @@ def posterior_predictive(fit: Any, random_seed: Any = None) -> xr.DataArray:
     fit = open_fit(fit)
     data, entry = fit.law.data, fit.law.data.outcome.entry
     refuse_if_too_large(fit, len(data), 1)
-    falls = np.random.default_rng(random_seed).standard_exponential((fit.count, len(data)))
+    falls = generator_for(data.outcome, random_seed).standard_exponential((fit.count, len(data)))
 
     def compute(curves: Curves, piece: Piece) -> Array:
         start = _log_survival(curves, entry[piece.rows, None])

@@ -1,6 +1,7 @@
 """What every functional is asked: a fit, some curves, some times, and a time to condition on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from .evaluate import evaluate
 from .fit import Fit, open_fit
 from .newdata import select
 
-_MOST_DEFAULT_TIMES = 200
+_MOST_DEFAULT_TIMES, _LEAST_TO_AVERAGE = 200, 10
 
 
 class Query:
@@ -31,6 +32,18 @@ class Query:
         self.start = self.given or 0.0
         if self.selection.checked and not self.fit.is_prior and not self.fit.law.has_density:
             self.fit.law.data.warn_of_gaps(set(self.selection.rows.stratum.tolist()), self.start)
+        if self.selection.averages and not self.fit.is_prior:
+            self._warn_of_tiny_strata()
+
+    def _warn_of_tiny_strata(self) -> None:
+        sizes = np.bincount(self.fit.law.data.rows.stratum)
+        if len(sizes) > 1 and np.median(sizes[self.selection.rows.stratum]) < _LEAST_TO_AVERAGE:
+            warn(
+                f"Most of this population is in strata of under {_LEAST_TO_AVERAGE} rows, which "
+                "cannot show how uncertain their curves are, so its intervals are too narrow. For "
+                "the average curve, fit frailty() in place of strata().",
+                PriorWarning,
+            )
 
     def snapped(self, times: Array) -> Array:
         return snap(times, self.fit.law.data.observed_times)
@@ -68,6 +81,7 @@ class Query:
     ) -> xr.DataArray:
         """Run the query. The first of `coords` is dropped if `asked` was one number."""
         width = int(np.prod([len(labels) for labels in coords.values()]))
+        reach = replace(reach, given=self.given)
         values = evaluate(self.fit, self.selection, reach, width, lambda curves, _: compute(curves))
         result = self.fit.label(values, name, curve=self.selection.labels, **coords)
         result = result.assign_coords(follow_up=("curve", self.follow_up))

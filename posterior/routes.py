@@ -42,10 +42,10 @@ class Target:
 
     def __init__(self, plan: Plan, run: Run) -> None:
         self.law, self.hyperpriors, self.run = plan.law, plan.hyperpriors, run
-        prior = plan.coefficients or CoefficientPrior(np.zeros((0, 0)), np.zeros(0))
+        prior = plan.coefficients or CoefficientPrior(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
         self.basis, self.sd = prior.basis, prior.sd
         centres = [prior.centre for prior in self.hyperpriors.values()]
-        self.start = np.append(np.zeros(len(self.sd)), np.log(centres))
+        self.start = np.append(prior.start, np.log(centres))
         self._density = LogDensity(
             self.law.log_likelihood, self.law.gradient, list(self.hyperpriors)
         )

@@ -14,8 +14,11 @@ import xarray as xr
 
 from ..core import schema
 from ..core.arrays import Array
+from ..core.fingerprint import generator_for
 from ..core.notices import SamplingWarning, warn
+from ..samplers.laws.hazard import HazardLaw
 from ..samplers.laws.law import GibbsLaw
+from ..samplers.laws.pull import pull_in_draws, warn_of_pull
 from ..samplers.plan import Plan
 from .description import CHANGES, changes_to, open_model
 from .fit import open_fit
@@ -83,7 +86,7 @@ def sample(
     started, plan = time.perf_counter(), Plan.of(model)
     law = plan.law if plan else open_model(model)[0]
     changes = {} if plan else changes_to(model, law)
-    run = Run(chains, draws, tune, np.random.default_rng(random_seed), cores, progressbar)
+    run = Run(chains, draws, tune, generator_for(law.data.outcome, random_seed), cores, progressbar)
     sampled = None
     if plan and not pymc_options:
         sampled = (
@@ -105,6 +108,8 @@ def sample(
             "raise draws and tune, or use a more informative prior.",
             SamplingWarning,
         )
+    if isinstance(law, HazardLaw) and law.is_users:
+        warn_of_pull(law, pull_in_draws(law, fit.draws))
     hide_inner_variables(fit, shown)
     if scores:
         compute_log_likelihood(tree)

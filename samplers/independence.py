@@ -6,7 +6,7 @@ so most proposals are accepted, and all can be evaluated in batches before the c
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +16,10 @@ from ..core.arrays import Array
 from ..core.compiled import kernel
 
 _WARM_UP = 20
+_MOST_RESCALING = 100.0
 _LEAST_EFFICIENCY = 0.2
-_LARGEST_WEIGHT = 25.0  # in mean weights, per step of the chain between draws
+_LARGEST_WEIGHT = 8.0  # in mean weights, per step of the chain between draws
+_TRIES, _HEAVY_TAILS = 4, 4.0
 
 
 @dataclass(frozen=True)
@@ -46,20 +48,28 @@ class Chains(NamedTuple):
 
 def laplace(gradient: Callable[[Array], Array], start: Array) -> Proposal | None:
     """A t distribution at the mode. `gradient` gives the log density and then its gradient."""
+    mode, root, size = start, np.eye(len(start)), len(start)
 
-    def loss(point: Array) -> tuple[float, Array]:
-        both = gradient(point)
-        return min(-both[0], 1e300), -both[1:]
+    def loss(step: Array) -> tuple[float, Array]:
+        both = gradient(mode + root @ step)
+        return min(-both[0], 1e300), -both[1:] @ root
 
     options = {"gtol": 0.01, "ftol": 0.0, "maxiter": 200}
-    mode = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
-    moved = np.array([gradient(mode + step)[1:] for step in 0.01 * np.eye(len(mode))])
-    curvature = (gradient(mode)[1:] - moved) / 0.01
-    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-    if not values.min() > 0:
-        return None
-    # The symmetric root does not turn when the eigenvalues are close, as eigenvectors do.
-    return Proposal(mode, (vectors / np.sqrt(values)) @ vectors.T, 12.0 + 4 * len(mode))
+    # The tolerance and the differences suit a posterior sd near 1, so rescale until it is.
+    for _ in range(4):
+        found = optimize.minimize(
+            loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options
+        )
+        mode = mode + root @ found.x
+        curvature = (np.array([loss(step)[1] for step in 0.01 * np.eye(size)]) - found.jac) / 0.01
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        if not values.min() > 0:
+            return None
+        # The symmetric root does not turn when the eigenvalues are close, as eigenvectors do.
+        root = root @ (vectors / np.sqrt(values)) @ vectors.T
+        if 1 / _MOST_RESCALING < values.min() <= values.max() < _MOST_RESCALING:
+            break
+    return Proposal(mode, root, 12.0 + 4 * size)
 
 
 def _weights(log_weight: Array) -> Array:
@@ -91,10 +101,17 @@ def sample(
     if efficiency < _LEAST_EFFICIENCY:
         return None
     thin = math.ceil(0.8 / efficiency)
-    points, proposed = proposal.draw(rng, chains * (_WARM_UP + draws) * thin)
-    values = log_density(points)
-    log_weight = values - proposed
-    if not _weights(log_weight).max() < _LARGEST_WEIGHT * thin:
+    for _ in range(_TRIES):
+        points, proposed = proposal.draw(rng, chains * (_WARM_UP + draws) * thin)
+        values = log_density(points)
+        log_weight = values - proposed
+        weights = _weights(log_weight)
+        if weights.max() < _LARGEST_WEIGHT * thin:
+            break
+        # A long tail, as where a small group has one event, is too rare for the pilots to see.
+        proposal = replace(_refit(proposal, points, weights), freedom=_HEAVY_TAILS)
+        thin = 2 * thin + 1
+    else:
         return None
     thresholds = -rng.standard_exponential(len(points))
     held = _accept(log_weight.reshape(chains, -1), thresholds.reshape(chains, -1))[:, ::thin]

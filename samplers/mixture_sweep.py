@@ -16,6 +16,7 @@ from .splits import draw_logits
 from .sticks import size_biased_labels, stick_shapes
 from .streams import exponential, gamma, normal, softplus, uniform
 
+SLOPES_PER_SWEEP = 2
 _TRIES, _MANY_COPIES = 20, 8
 _PEAK = 0.3989422804014327  # neither noise has a higher density
 
@@ -38,7 +39,9 @@ class ComponentPrior(NamedTuple):
     width: float
     spread_shape: float  # the square of the spread is inverse gamma
     spread_scale: float
-    coef_sd: float
+    coef_sd: float  # about `common`
+    common_sd: float
+    common: Array  # the part of the coefficients that all components share, which a sweep redraws
 
 
 @leaf
@@ -47,7 +50,19 @@ def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
     out[0] = prior.centre + prior.width * noise
     out[1] = 0.5 * math.log(prior.spread_scale / gamma(stream, prior.spread_shape))
     for index in range(2, len(out)):
-        out[index] = prior.coef_sd * normal(stream)
+        out[index] = prior.common[index - 2] + prior.coef_sd * normal(stream)
+
+
+@leaf
+def draw_common(prior: ComponentPrior, components: Array, counts: Array, stream: Array) -> None:
+    """Given the components whose count is not 0."""
+    for index in range(len(prior.common) if prior.common_sd else 0):
+        precision, total = prior.common_sd**-2, 0.0
+        for k in range(len(components)):
+            if counts[k]:
+                precision += prior.coef_sd**-2
+                total += components[k, 2 + index] * prior.coef_sd**-2
+        prior.common[index] = total / precision + normal(stream) / math.sqrt(precision)
 
 
 @leaf
@@ -57,7 +72,7 @@ def component_log_prior(prior: ComponentPrior, component: Array) -> float:
         -2.0 * component[1]
     )
     for index in range(2, len(component)):
-        total -= 0.5 * (component[index] / prior.coef_sd) ** 2
+        total -= 0.5 * ((component[index] - prior.common[index - 2]) / prior.coef_sd) ** 2
     return total - math.log(prior.width)
 
 
@@ -169,19 +184,28 @@ def _move_component(
     k: int,
     stream: Array,
 ) -> None:
-    """A Metropolis step on each parameter, with a size set by what the members can tell."""
+    """Metropolis steps on the location, the spread and a few slopes, sized by the members."""
     seen, edge = 0.0, 0.0
     for index in range(len(members)):
         right, copies = data.right[members[index, 0]], members[index, 1]
         if right < math.inf:
             seen, edge = seen + copies, edge + copies * right
     current = _log_posterior(data, prior, members, components, k)
-    for index in range(components.shape[1]):
+    slopes = components.shape[1] - 2
+    first = int(uniform(stream) * slopes) if slopes > SLOPES_PER_SWEEP else 0
+    for turn in range(2 + min(slopes, SLOPES_PER_SWEEP)):
+        index = turn if turn < 2 else 2 + (first + turn - 2) % slopes
         location, old = components[k, 0], components[k, index]
         step = normal(stream) * 1.5 * 4.0 ** uniform(stream) / math.sqrt(seen + 1.0)
         jacobian = 0.0
         if index != 1:
             step *= math.exp(components[k, 1]) if seen else 0.4 * prior.width
+            if index and prior.common_sd:
+                step = (
+                    normal(stream)
+                    * 2.4
+                    / math.hypot(math.sqrt(seen) * math.exp(-components[k, 1]), 1.0 / prior.coef_sd)
+                )
         else:
             step *= 0.5
             if seen and uniform(stream) < 0.5:
@@ -213,6 +237,7 @@ def sweep_mixture(
         rows += data.copies[row]
     drawn, members = np.empty((rows, 3), np.int64), np.empty((rows, 2), np.int64)
     weights, counts = np.empty(sticks), np.zeros(sticks, np.int64)
+    draw_common(prior, components, counts + 1, stream)
     for sweep in range(sweeps):
         if sweep:
             logits = draw_logits(stick_shapes(counts, concentration), stream)
@@ -246,6 +271,7 @@ def sweep_mixture(
                     counts[order[k]] = sizes[k]
                     for index in range(components.shape[1]):
                         components[order[k], index] = before[k, index]
+        draw_common(prior, components, counts, stream)
         for k in range(sticks):
             if not counts[k]:
                 draw_component(prior, components[k], stream)

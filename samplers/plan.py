@@ -82,10 +82,14 @@ def describe_distribution(variable: Any) -> str:
 
 @dataclass(frozen=True)
 class CoefficientPrior:
-    """beta = basis @ z, with independent z ~ N(0, sd²). The posterior sd of z is near 1."""
+    """beta = basis @ z, with independent z ~ N(0, sd²). The posterior sd of z is near 1.
+
+    `start` is a z near the posterior's mode.
+    """
 
     basis: Array
     sd: Array
+    start: Array
 
 
 @dataclass

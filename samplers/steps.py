@@ -11,18 +11,24 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
+from scipy.special import ndtri
 
+from ..core.arrays import Array
 from ..core.notices import some
 from .laws.law import GibbsLaw, Hyperpriors
 from .plan import LIKELIHOOD
-from .streams import new_stream
+from .streams import new_stream, take_uniforms
 
 
 @dataclass(frozen=True)
 class Claim:
-    """Left in a variable's tag, to say which step method updates it, and with what."""
+    """Left in a variable's tag, to say which step method updates it, and with what.
+
+    `salt` is the data's fingerprint, so that fits of other data with one seed are independent.
+    """
 
     step: str
+    salt: int
     law: GibbsLaw | None = None
     hyperpriors: Hyperpriors | None = None
 
@@ -67,6 +73,9 @@ class _ClaimedStep(BlockedStep):  # type: ignore[misc]
                 "use bs.models.proportional_hazards, which works inside any model."
             )
 
+    def _stream(self) -> Array:
+        return new_stream(self.rng) ^ np.uint64(self.claim.salt)
+
     @classmethod
     def competence(cls, var: Any, has_grad: bool = False) -> Any:
         claim = getattr(var.tag, "bnpsurv_claim", None)
@@ -80,7 +89,8 @@ class PathSeedStep(_ClaimedStep):
     default_tune_steps = 0
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        return point | {v.name: np.array(self.rng.standard_normal()) for v in self.vars}, [{}]
+        seed = ndtri(take_uniforms(self._stream(), 1)[0])
+        return point | {v.name: np.array(seed) for v in self.vars}, [{}]
 
 
 class _SweepStep(_ClaimedStep):
@@ -109,7 +119,7 @@ class _SweepStep(_ClaimedStep):
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         state = {name: point[value] for name, value in self._value_names.items()}
         state |= {name: ways[0](state[name]) for name, ways in self._maps.items()}
-        state = self.claim.law.sweep(state, new_stream(self.rng), self.claim.hyperpriors)
+        state = self.claim.law.sweep(state, self._stream(), self.claim.hyperpriors)
         state |= {name: ways[1](state[name]) for name, ways in self._maps.items()}
         # The union keeps the order of the point's keys, which the trace relies on.
         return point | {value: np.asarray(state[k]) for k, value in self._value_names.items()}, [{}]

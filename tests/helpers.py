@@ -10,6 +10,7 @@ from scipy import stats
 
 import bnpsurv as bs
 from bnpsurv.core.data import read
+from bnpsurv.core.outcomes import Outcome
 
 SIGMAS = 4.5
 """A correct sampler fails one comparison in 150,000."""
@@ -38,6 +39,14 @@ CLEAN = {
 def intake(formula, data, **options):
     everything = {"regression", "entry", "intervals", "causes", "offset", "frailty"}
     return read(formula, data, model="test", supports=everything, **options)
+
+
+def tied_rows(count, delayed, strata=1, digits=0):
+    rng = np.random.default_rng(count)
+    time, event = (1 + rng.exponential(4, count)).round(digits), rng.random(count) < 0.7
+    entry = np.floor(time * rng.random(count)) if delayed else np.full(count, -1.0)
+    outcome = Outcome(entry, time, np.where(event, time, np.inf), event.astype(int))
+    return outcome, np.arange(count) % strata, rng.normal(size=count)
 
 
 def with_record(fit, **changes):

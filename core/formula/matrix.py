@@ -6,7 +6,7 @@ computed, under names and levels that we make up, so it has nothing to evaluate.
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
@@ -22,7 +22,7 @@ from ..notices import rows_at, shortened
 from .factors import TREATMENT, position
 from .interpreter import Interpreter
 from .terms import Term, Terms, is_strata
-from .tree import Literal, Node
+from .tree import Call, Literal, Node
 from .values import Basis, Coded, Value, examples, whole
 
 _MOST_CROSSED_FACTORS, _MOST_MARGINS = 11, 64
@@ -52,8 +52,7 @@ class Covariates:
         """The matrix, as (coefficient, row)."""
         if not self._terms:
             return np.zeros((0, len(positions)))
-        # True and False code as the same data held as numbers does.
-        columns = {k: np.asarray(v, float) if is_flag(v) else v for k, v in columns.items()}
+        columns = _flags_as_numbers(columns)
         values = [self._value(node, columns, positions) for node in self._factors]
         if self._spec is None:
             self._refuse_excess(values)
@@ -68,6 +67,16 @@ class Covariates:
             self._learn_names(values)
         matrix = np.asarray(coded)
         return np.ascontiguousarray(matrix[:, matrix.shape[1] - len(self.names) :].T, dtype=float)
+
+    def measurements(self, columns: Mapping[str, Column]) -> Iterator[Array]:
+        """The numbers that the terms are made of. For a spline, those are its argument."""
+        columns = _flags_as_numbers(columns)
+        for node in self._factors:
+            value = self._interpreter(node, columns)
+            if isinstance(value, Basis) and isinstance(node, Call) and node.args:
+                value = self._interpreter(node.args[0], columns)
+            if isinstance(value, np.ndarray):
+                yield np.nan_to_num(value.astype(float, copy=False))
 
     def _value(self, node: Node, columns: Mapping[str, Column], positions: Array) -> Value:
         value = self._interpreter(node, columns)
@@ -131,6 +140,11 @@ class Covariates:
         for term, coded in zip(self._terms, structure, strict=True):
             self.names += [_COLUMN.sub(readable, name) for name in coded.columns]
             self.term_of += [":".join(node.text for node in term)] * len(coded.columns)
+
+
+def _flags_as_numbers(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """True and False code as the same data held as numbers does."""
+    return {k: np.asarray(v, float) if is_flag(v) else v for k, v in columns.items()}
 
 
 def _width(value: Value) -> tuple[int, bool]:

@@ -1,5 +1,6 @@
 """A Lévy process as the baseline of a Cox model: S_i(t) = S(t)^exp(η_i)."""
 
+from copy import copy
 from functools import cached_property, reduce
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from scipy.special import ndtri
 
 from ...core import schema
 from ...core.arrays import Array, Draws
+from ...core.base import StepHazard
 from ...core.columns import label
 from ...core.curves import Reach
 from ...core.custom_process import TabulatedProcess
@@ -22,10 +24,11 @@ from ...core.processes import (
     GammaProcess,
     LevyProcess,
 )
+from ...core.ranks import RankLikelihood
 from ...core.risk_sets import RiskSets
 from ...core.special import linear_predictor
 from ...core.step_curves import Jumps, StepCurves, merge
-from ..paths import draw_path, expected_jumps
+from ..paths import draw_path, expected_jumps, within_range
 from ..streams import path_keys, uniforms
 from .law import Law
 
@@ -45,11 +48,13 @@ class HazardLaw(Law):
     """Each cause has its own baseline in each stratum, and its own coefficients.
 
     η is 0 at the covariates `reference` and the offset `reference_offset`. With `external`, η is
-    a variable of the user's model, stored as "predictor".
+    a variable of the user's model, stored as "predictor". With `by_ranks`, η is learned from the
+    ranks alone, and the curves are drawn given η.
     """
 
     name = "neutral to the right"
     supports = frozenset({"regression", "entry", "causes", "offset", "frailty"})
+    by_ranks = False
 
     def __init__(
         self,
@@ -68,25 +73,38 @@ class HazardLaw(Law):
                 f"{_MOST_CELLS:,}."
             )
 
-    def to_record(self) -> schema.HazardPrior:
+    def to_record(self) -> Any:
         reference = self.reference.tolist(), self.reference_offset
         return schema.HazardPrior(self.process.to_record(), *reference, self.external)
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: schema.HazardPrior) -> Self:
-        if len(record.reference) != len(data.design.coefficients):
-            raise ValueError("its reference row does not match its coefficients")
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
         kind = next(kind for kind in PROCESSES if kind.saved_as is type(record.process))
         process = kind.from_record(record.process)
-        return cls(data, process, record.reference, record.reference_offset, record.external)
+        return cls(data, process, *cls.reference_in(record, data), record.external)
+
+    @staticmethod
+    def reference_in(record: Any, data: SurvivalData) -> tuple[list[float], float]:
+        if len(record.reference) != len(data.design.coefficients):
+            raise ValueError("its reference row does not match its coefficients")
+        return record.reference, record.reference_offset
 
     def describe(self) -> dict[str, str]:
         parts = self.process.describe()
+        if self.by_ranks and self.dims.keys() & {"beta", "predictor", "frailty"}:
+            parts["likelihood"] = "effects from the ranks (Cox's, if untied); curves given those"
         if self.data.design.by_stratum:
             return parts | {"baseline at": "each stratum's mean row"}
         pairs = zip(self.data.design.coefficients, self.reference, strict=True)
         reference = ", ".join(f"{name} = {value:.4g}" for name, value in pairs)
         return parts | ({"baseline at": reference} if reference else {})
+
+    def with_ranks(self) -> Self:
+        """The same law, with η learned from the ranks. It shares the sorted rows."""
+        _ = self._sorted_rows
+        twin = copy(self)
+        twin.by_ranks = True
+        return twin
 
     @property
     def coefficients(self) -> list[str]:
@@ -132,9 +150,27 @@ class HazardLaw(Law):
             for cause in range(self.causes)
         ]
 
+    def _origin(self, cause: int, stratum: Array) -> tuple[Array, Array | float]:
+        """The covariates, as (coefficient, row or 1), and the offset that η is measured from."""
+        return self.reference[:, None], self.reference_offset
+
+    def _level(self, draws: Draws, stratum: int) -> Array | float:
+        """The η at which the prior describes the stratum's baseline, as (draw, 1)."""
+        return 0.0
+
+    def _baseline(self, stratum: int, cause: int, reach: Reach) -> LevyProcess:
+        return self.process
+
+    def _added(self, stratum: int, cause: int, reach: Reach) -> StepHazard | None:
+        """Pseudo-events beside the base, as their cumulative number."""
+        return None
+
     @cached_property
     def _likelihoods(self) -> list[MarginalLikelihood]:
-        return [MarginalLikelihood(self.process, sets) for sets in self.risk_sets]
+        return [
+            MarginalLikelihood(self._baseline(0, cause, Reach(0.0, np.inf)), sets)
+            for cause, sets in enumerate(self.risk_sets)
+        ]
 
     @cached_property
     def _fixed_cells(self) -> list[Cells]:
@@ -142,13 +178,14 @@ class HazardLaw(Law):
 
     @cached_property
     def _sorted_rows(self) -> list[Rows]:
-        return [self._centred(self.data.rows, sets.order) for sets in self.risk_sets]
+        rows = self.data.rows
+        return [self._centred(rows, k, sets.order) for k, sets in enumerate(self.risk_sets)]
 
-    def _centred(self, rows: Rows, order: Array) -> Rows:
-        design = np.take(rows.design, order, axis=1)
-        design -= self.reference[:, None]
-        offset = rows.offset[order] - self.reference_offset
-        return Rows(design, offset, rows.stratum[order], rows.cluster[order])
+    def _centred(self, rows: Rows, cause: int, order: Array) -> Rows:
+        design, stratum = np.take(rows.design, order, axis=1), rows.stratum[order]
+        covariates, offset = self._origin(cause, stratum)
+        design -= covariates
+        return Rows(design, rows.offset[order] - offset, stratum, rows.cluster[order])
 
     def _cells(self, draws: Draws, cause: int) -> Cells:
         return self._likelihoods[cause].cells(draws) if self.learned else self._fixed_cells[cause]
@@ -177,32 +214,42 @@ class HazardLaw(Law):
         return eta
 
     def log_likelihood(self, draws: Draws) -> Array:
-        parts = [
-            likelihood(self.fitted_predictor(draws, cause), self._cells(draws, cause))
-            for cause, likelihood in enumerate(self._likelihoods)
-        ]
+        parts = []
+        for cause, sets in enumerate(self.risk_sets):
+            eta = self.fitted_predictor(draws, cause)
+            if self.by_ranks:
+                parts.append(RankLikelihood(sets)(eta))
+            else:
+                parts.append(self._likelihoods[cause](eta, self._cells(draws, cause)))
         return np.sum(parts, axis=0)
 
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
         total, by_beta, by_row = 0.0, [], np.zeros(len(self.data))
-        for cause, likelihood in enumerate(self._likelihoods):
-            eta, cells = self.fitted_predictor(draws, cause), self._cells(draws, cause)
-            value, gradient = likelihood.with_gradient(eta, cells)
+        for cause, sets in enumerate(self.risk_sets):
+            eta = self.fitted_predictor(draws, cause)
+            if self.by_ranks:
+                value, gradient = RankLikelihood(sets).with_gradient(eta)
+            else:
+                cells = self._cells(draws, cause)
+                value, gradient = self._likelihoods[cause].with_gradient(eta, cells)
             total += value
             by_beta.append(np.einsum("ij,j->i", self._sorted_rows[cause].design, gradient))
-            by_row[self.risk_sets[cause].order] += gradient
+            by_row[sets.order] += gradient
         gradients = {"beta": np.concatenate(by_beta), "predictor": by_row}
         if self.data.design.clusters:
             gradients["frailty"] = np.bincount(self.data.rows.cluster, by_row)
         return total, gradients
 
     def weights(self, draws: Draws, rows: Rows) -> Array:
-        """exp(η) of any rows, as (draw, row, cause). A user's own η is in "new_predictor"."""
-        centred, whole = self._centred(rows, np.arange(len(rows))), slice(0, len(rows))
-        eta = np.stack([self._predictor(draws, k, centred, whole) for k in range(self.causes)], -1)
-        if "new_predictor" in draws:
-            eta += draws["new_predictor"][..., None]
-        return np.exp(np.clip(eta, -690, 690))
+        """exp(η) of rows of one stratum, as (draw, row, cause).
+
+        A user's own η is in "new_predictor".
+        """
+        order, whole, parts = np.arange(len(rows)), slice(0, len(rows)), []
+        shift = draws.get("new_predictor", 0.0) - self._level(draws, int(rows.stratum[0]))
+        for cause in range(self.causes):
+            parts.append(self._predictor(draws, cause, self._centred(rows, cause, order), whole))
+        return np.exp(within_range(np.stack(parts, -1) + np.expand_dims(shift, -1)))
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> StepCurves:
         weights = self.weights(draws, rows)
@@ -213,22 +260,30 @@ class HazardLaw(Law):
         self, draws: Draws, stratum: int, reach: Reach, weights: Array, prior: bool
     ) -> tuple[Jumps, Array]:
         """The baselines' jumps, labelled by cause, as far as curves of these weights need them."""
-        parts, limits = [], []
+        parts, limits, level = [], [], self._level(draws, stratum)
         for cause, sets in enumerate(self.risk_sets):
-            eta = None if prior else self.fitted_predictor(draws, cause, sets.rows_of(stratum))
-            keys = path_keys(draws["path_seed"], stratum, cause)
-            lightest = weights[:, :, cause].min(axis=1)
-            jumps, known = draw_path(self.process, draws, keys, sets, stratum, eta, reach, lightest)
+            rows, eta = sets.rows_of(stratum), None
+            if not prior:
+                eta = within_range(self.fitted_predictor(draws, cause, rows), level)
+            jumps, known = draw_path(
+                self._baseline(stratum, cause, reach),
+                draws,
+                path_keys(draws["path_seed"], stratum, cause),
+                sets,
+                stratum,
+                eta,
+                reach,
+                weights[:, :, cause].min(axis=1),
+                self._added(stratum, cause, reach),
+            )
             jumps.label[:] = cause
             parts.append(jumps)
             limits.append(known)
         return reduce(merge, parts), np.min(limits, axis=0)
 
     def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
-        jumps = expected_jumps(self.process, draws, reach)
+        jumps = expected_jumps(self._baseline(stratum, 0, reach), draws, reach)
         return self.causes * (len(self.data.members[stratum]) + jumps)
 
     def default_rows(self) -> tuple[Rows, list[str]]:
-        rows, labels = super().default_rows()
-        design = np.repeat(self.reference[:, None], len(rows), axis=1)
-        return Rows(design, rows.offset + self.reference_offset, rows.stratum, rows.cluster), labels
+        return self.rows_at(self.reference, self.reference_offset), self.data.strata

@@ -24,6 +24,8 @@ class Law(ABC):
     """The features of data that it can be conditioned on; see `SurvivalData.features`."""
     data: SurvivalData
     has_density = False
+    is_users = True
+    """False for the reference prior of a curve with jumps."""
 
     @abstractmethod
     def to_record(self) -> Any:
@@ -100,9 +102,17 @@ class Law(ABC):
 
     def default_rows(self) -> tuple[Rows, list[str]]:
         """The curves to give when no new data is named, and their labels."""
-        count, mean = len(self.data.strata), self.data.design.mean
-        design = np.repeat(mean[:, None], count, axis=1)
-        return Rows(design, np.zeros(count), np.arange(count), np.full(count, -1)), self.data.strata
+        return self.rows_at(self.data.design.mean), self.data.strata
+
+    def rows_at(self, covariates: Array, offset: float = 0.0) -> Rows:
+        """A row for each stratum."""
+        count = len(self.data.strata)
+        design = np.repeat(covariates[:, None], count, axis=1)
+        return Rows(design, np.full(count, offset), np.arange(count), np.full(count, -1))
+
+    def follow_up(self, rows: Rows) -> Array:
+        """The time up to which the data speak of each row's curve."""
+        return self.data.follow_up[rows.stratum]
 
 
 class GibbsLaw(Law):

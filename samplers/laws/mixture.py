@@ -10,12 +10,15 @@ from ...core.base import Family, base_from_record
 from ...core.curves import Reach
 from ...core.data import SurvivalData
 from ...core.design import Rows
+from ...core.groups import groups_by_term
 from ...core.mixture_curves import MixtureCurves
 from ...core.parameters import LEARNED
 from ...core.special import linear_predictor
 from ..mixture_sweep import (
+    SLOPES_PER_SWEEP,
     ComponentPrior,
     MixtureData,
+    draw_common,
     draw_component,
     log_likelihood,
     sweep_mixture,
@@ -27,10 +30,11 @@ from .sticks import StickLaw
 
 
 class MixtureLaw(StickLaw):
-    """In component k, log X = log(atom_k) + atom_coef_k · (x − mean x) + atom_spread_k · noise.
+    """In component k, log X = log(atom_k) + atom_coef_k · (x − centre) + atom_spread_k · noise.
 
     The atoms come from `base`. `spread` is the scale of log time, and the prior sd of the whitened
-    coefficients. atom_spread² is inverse gamma with `spread_shape` and `spread_scale`.
+    coefficients. atom_spread² is inverse gamma with `spread_shape` and `spread_scale`. Two
+    components' coefficients have the prior `correlation`.
     """
 
     name = "stick-breaking mixture"
@@ -48,18 +52,24 @@ class MixtureLaw(StickLaw):
         spread: float,
         spread_shape: float,
         spread_scale: float,
+        centre: Array,
+        correlation: float,
     ) -> None:
         super().__init__(data, concentration, base, truncation)
-        self.kernel, self.spread = kernel, spread
+        self.kernel, self.spread, self.centre = kernel, spread, centre
         self.spread_shape, self.spread_scale = spread_shape, spread_scale
+        self.correlation = correlation
         design, outcome = data.design, data.outcome
         self._basis, self._inverse = design.whitening, np.linalg.inv(design.whitening)
-        covariates = (data.rows.design.T - design.mean) @ self._basis
+        covariates = (data.rows.design.T - centre) @ self._basis
         with np.errstate(divide="ignore"):
             left, right = np.log(outcome.time), np.log(outcome.upper)
         # Current-status rows say the least, and cost half as much as rows with two ends.
         one_sided = (np.isinf(left) | np.isinf(right)).all()
-        self._sweeps = self.sweeps(most=2 if one_sided else 1)
+        # Each slope needs its turns, and more rows make the components slower to trade them.
+        turns, largest = len(centre) / SLOPES_PER_SWEEP, max(map(len, data.members))
+        effort = turns * np.clip(largest / 250, 1, 2) if turns >= 1 else 1
+        self._sweeps = round(self.sweeps(most=2 if one_sided else 1) * effort)
         table, self._parts = np.column_stack([left, right, covariates]), []
         for rows in data.members:
             own, copies = np.unique(table[rows], axis=0, return_counts=True)
@@ -69,7 +79,9 @@ class MixtureLaw(StickLaw):
     def to_record(self) -> schema.MixturePrior:
         sticks = self.concentration, self.truncation, self.base.to_record()
         spreads = self.spread, self.spread_shape, self.spread_scale
-        return schema.MixturePrior(*sticks, cast(Any, self.kernel), *spreads)
+        return schema.MixturePrior(
+            *sticks, cast(Any, self.kernel), *spreads, self.centre.tolist(), self.correlation
+        )
 
     @classmethod
     def from_record(cls, data: SurvivalData, record: schema.MixturePrior) -> Self:
@@ -79,7 +91,10 @@ class MixtureLaw(StickLaw):
             record.truncation,
         )
         spreads = record.spread, record.spread_shape, record.spread_scale
-        return cls(data, *sticks, record.kernel, *spreads)
+        centre = data.design.mean if record.centre is None else np.array(record.centre)
+        if centre.shape != data.design.mean.shape:
+            raise ValueError("its centre does not match its coefficients")
+        return cls(data, *sticks, record.kernel, *spreads, centre, record.correlation)
 
     def describe(self) -> dict[str, str]:
         prior = self._prior({name: np.ones(()) for name in self.learned})
@@ -88,7 +103,10 @@ class MixtureLaw(StickLaw):
             "atom_spread²": f"InverseGamma({prior.spread_shape:g}, {prior.spread_scale:.4g})",
         }
         if self.data.design.coefficients:
-            parts["atom_coef"] = f"N(0, {prior.coef_sd:.4g}² Cov(X)⁻¹)"
+            shared = f", with correlation {self.correlation:.3g} between components"
+            parts["atom_coef"] = f"N(0, {self.spread:.4g}² Cov(X)⁻¹)" + shared * bool(
+                self.correlation
+            )
         return super().describe() | parts
 
     @property
@@ -103,8 +121,10 @@ class MixtureLaw(StickLaw):
         scale = np.ravel(base.scale)[0]
         shape = np.ravel(base.shape)[0]
         width = float(1 / shape if weibull else shape)
+        own, common = (self.spread * np.sqrt([1 - self.correlation, self.correlation])).tolist()
+        spreads = self.spread_shape, self.spread_scale
         return ComponentPrior(
-            weibull, float(np.log(scale)), width, self.spread_shape, self.spread_scale, self.spread
+            weibull, float(np.log(scale)), width, *spreads, own, common, np.zeros(len(self._basis))
         )
 
     def _components(self, state: Draws) -> Array:
@@ -122,8 +142,10 @@ class MixtureLaw(StickLaw):
 
     def _fill(self, state: Draws, components: Array, chosen: Array, stream: Array) -> Array:
         prior = self._prior(state)
-        for stratum, stick in np.argwhere(chosen):
-            draw_component(prior, components[stratum, stick], stream)
+        for own, fresh in zip(components, chosen, strict=True):
+            draw_common(prior, own, (~fresh).astype(np.int64), stream)
+            for stick in np.flatnonzero(fresh):
+                draw_component(prior, own[stick], stream)
         return components
 
     def _from_prior(self, state: Draws, stream: Array) -> Array:
@@ -146,7 +168,12 @@ class MixtureLaw(StickLaw):
                 ).sum()
             )
         if name == "atom_coef":
-            return float(-0.5 * ((value @ self._inverse.T / prior.coef_sd) ** 2).sum())
+            z = value @ self._inverse.T
+            mean = z.mean(axis=-2, keepdims=True)
+            variance = prior.common_sd**2 + prior.coef_sd**2 / self.truncation
+            return float(
+                -0.5 * ((((z - mean) / prior.coef_sd) ** 2).sum() + (mean**2).sum() / variance)
+            )
         return super().log_prior(name, state)
 
     def log_likelihood(self, draws: Draws) -> Array:
@@ -208,12 +235,21 @@ class MixtureLaw(StickLaw):
         coefficients = own.get("atom_coef", np.zeros((*shape, 0))).reshape(
             shape[0] * shape[1], len(self._basis)
         )
-        centred = np.array(rows.design - self.data.design.mean[:, None], order="C")
+        centred = np.array(rows.design - self.centre[:, None], order="C")
         shifts = linear_predictor(coefficients.copy(), centred, np.zeros(len(rows)), 0, len(rows))
         location = np.log(own["atom"])[:, None] + shifts.reshape(*shape, -1).swapaxes(1, 2)
         return MixtureCurves(
             self.kernel, log_weights(own["stick_logit"]), location, own["atom_spread"]
         )
+
+    def follow_up(self, rows: Rows) -> Array:
+        """Nothing ties one group's late hazard to another's, so each has only its own."""
+        ends = super().follow_up(rows)
+        for _, fitted, asked in groups_by_term(self.data.design, rows):
+            last = np.zeros(fitted.max() + 1)
+            np.maximum.at(last, fitted, self.data.outcome.last_seen)
+            ends = np.minimum(ends, np.append(last, np.inf)[asked.clip(max=len(last))])
+        return ends
 
     def work_per_row(self) -> int:
         return self.truncation
@@ -222,5 +258,5 @@ class MixtureLaw(StickLaw):
         """One curve for each group, if the covariates are groups: their mean describes nobody."""
         groups = self.data.grouped()
         if groups is None:
-            return super().default_rows()
+            return self.rows_at(self.centre), self.data.strata
         return self.data.rows[[rows[0] for rows in groups.members]], groups.strata

@@ -5,12 +5,13 @@ shared among the marks: the causes in order, and censoring last.
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from ...core import schema
+from ...core import pseudo_events, schema
 from ...core.arrays import Array, Draws
 from ...core.base import Minimum, base_from_record
 from ...core.compiled import kernel
@@ -20,6 +21,7 @@ from ...core.design import Rows
 from ...core.outcomes import Outcome
 from ...core.parameters import describe_parameter, learned_among, parameter
 from ...core.processes import BetaStacyProcess
+from ...core.pseudo_events import PseudoEvents, dirichlet_bases
 from ...core.risk_sets import RiskSets
 from ...core.step_curves import Jumps, StepCurves
 from ..paths import draw_path, expected_jumps
@@ -34,9 +36,8 @@ class ObservableLaw(Law):
     name = "Dirichlet on the observables"
     supports = frozenset({"causes"})
 
-    def __init__(self, data: SurvivalData, concentration: Any, base: Minimum) -> None:
+    def __init__(self, data: SurvivalData, concentration: Any, base: Any) -> None:
         self.data, self.concentration, self.base = data, concentration, base
-        self.process = BetaStacyProcess(concentration, base)
         outcome = data.outcome
         self.causes = outcome.cause_count
         everyone = Outcome(outcome.entry, outcome.time, outcome.time, np.ones(len(outcome), int))
@@ -46,12 +47,12 @@ class ObservableLaw(Law):
             [sets.sums(marks == mark)[0] for mark in range(self.causes + 1)], axis=1
         )
 
-    def to_record(self) -> schema.ObservablePrior:
+    def to_record(self) -> Any:
         bases = self.base.first.to_record(), self.base.second.to_record()
         return schema.ObservablePrior(self.concentration, *bases)
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: schema.ObservablePrior) -> Self:
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
         base = Minimum(base_from_record(record.first), base_from_record(record.second))
         return cls(data, record.concentration, base)
 
@@ -78,32 +79,37 @@ class ObservableLaw(Law):
             total = total + terms @ atoms[atoms > 0]
         return total
 
-    def _extended(self, draws: Draws, reach: Reach) -> Reach:
+    def _process(self, stratum: int, reach: Reach) -> BetaStacyProcess:
+        return BetaStacyProcess(self.concentration, self.base)
+
+    def _extended(self, base: Minimum, draws: Draws, reach: Reach) -> Reach:
         """Z's curve falls faster than the lifetime's, so its fall says nothing of when to stop."""
-        until, lifetime = reach.until, self.base.first.at(draws)
+        until, lifetime = reach.until, base.first.at(draws)
         if reach.search:
             until = lifetime.time_at(
                 lifetime.cumulative_hazard(np.array([until])) + 30 + 2 * reach.depth
             ).max()
             # A lifetime base with a far longer tail than the censoring base's would never end.
-            whole = self.base.at(draws)
+            whole = base.at(draws)
             until = min(
                 until, whole.time_at(whole.cumulative_hazard(np.array([reach.until])) + 2e3).min()
             )
         return Reach(reach.start, until)
 
     def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
-        jumps = expected_jumps(self.process, draws, self._extended(draws, reach))
+        process = self._process(stratum, reach)
+        jumps = expected_jumps(process, draws, self._extended(process.base, draws, reach))
         return 4 * (len(self.data.members[stratum]) + jumps)
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> StepCurves:
         stratum, seeds = int(rows.stratum[0]), draws["path_seed"]
         eta = None if prior else np.zeros((len(seeds), len(self.data.members[stratum])))
-        keys, reach = path_keys(seeds, stratum, 0), self._extended(draws, reach)
+        process = self._process(stratum, reach)
+        keys, reach = path_keys(seeds, stratum, 0), self._extended(process.base, draws, reach)
         jumps, known = draw_path(
-            self.process, draws, keys, self._sets, stratum, eta, reach, np.ones(len(seeds))
+            process, draws, keys, self._sets, stratum, eta, reach, np.ones(len(seeds))
         )
-        base = self.base.at({name: draws[name][jumps.draw] for name in self.base.learned})
+        base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})
         when = jumps.time[:, None]
         with np.errstate(invalid="ignore"):
             lifetime = np.exp(base.first.log_hazard(when) - base.log_hazard(when))[:, 0]
@@ -119,6 +125,46 @@ class ObservableLaw(Law):
             np.arange(self.causes + 1) < self.causes, (len(seeds), len(rows), self.causes + 1)
         )
         return StepCurves(marked, weights, self.causes + 1, known)
+
+
+class ReferenceObservableLaw(ObservableLaw):
+    """Each group's α is the reference prior's pseudo-events, for events and for censoring alike."""
+
+    is_users = False
+
+    def __init__(self, data: SurvivalData, rule: schema.Rule) -> None:
+        super().__init__(data, None, None)
+        self.rule = rule
+        self._processes: dict[tuple[int, float | None], BetaStacyProcess] = {}
+
+    def to_record(self) -> Any:
+        return schema.ObservableReferencePrior(self.rule)
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
+        return cls(data, record.rule)
+
+    def describe(self) -> dict[str, str]:
+        base = pseudo_events.describe(self.rule)
+        parts = {"prior": self.name, "concentration": pseudo_events.TOTAL_MASS}
+        return parts | {"base": base, "censoring base": "the same, with the two roles swapped"}
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return []
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        return np.zeros(len(draws["path_seed"]))
+
+    def _process(self, stratum: int, reach: Reach) -> BetaStacyProcess:
+        if (key := (stratum, reach.given)) not in self._processes:
+            marks = (
+                PseudoEvents.of(self.data, stratum, self.rule, reach.given, k) for k in (None, 0)
+            )
+            concentration, bases = dirichlet_bases(*marks)
+            self._processes[key] = BetaStacyProcess(concentration, Minimum(*bases))
+        whole = self._processes[key]
+        return replace(whole, concentration=whole.concentration * reach.share)
 
 
 @kernel

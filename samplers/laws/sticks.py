@@ -65,25 +65,36 @@ class StickLaw(GibbsLaw):
     def derive(self, name: str, draws: Draws) -> Array:
         return np.exp(log_weights(draws["stick_logit"]))
 
-    def concentration_in(self, state: Draws) -> float:
+    def concentration_in(self, state: Draws, stratum: int = 0) -> float:
         return float(parameter(self.concentration, "concentration", state)[0, 0])
 
+    def base_in(self, state: Draws, stratum: int) -> Base:
+        return self.base.at(state)
+
     def draw_breaks(self, state: Draws, counts: Array, stream: Array) -> Array:
-        concentration = self.concentration_in(state)
-        return np.array([draw_logits(stick_shapes(row, concentration), stream) for row in counts])
+        shapes = (
+            stick_shapes(row, self.concentration_in(state, k)) for k, row in enumerate(counts)
+        )
+        return np.array([draw_logits(own, stream) for own in shapes])
 
     def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
         shape = (len(self.data.strata), self.truncation)
         if name == "stick_logit":
             return self.draw_breaks(state, np.zeros(shape, np.int64), stream)
-        clocks = -np.log(take_uniforms(stream, shape[0] * shape[1]))
-        return self.base.at(state).time_at(clocks).reshape(shape)
+        clocks = -np.log(take_uniforms(stream, shape[0] * shape[1])).reshape(shape)
+        return np.concatenate([self.base_in(state, k).time_at(row) for k, row in enumerate(clocks)])
 
     def log_prior(self, name: str, state: Draws) -> float:
-        if name == "stick_logit":
-            return logit_log_density(state[name], np.array([[1.0, self.concentration_in(state)]]))
-        base, atoms = self.base.at(state), state[name].ravel()
-        return float((base.log_hazard(atoms) - base.cumulative_hazard(atoms)).sum())
+        total = 0.0
+        for k, values in enumerate(state[name]):
+            if name == "stick_logit":
+                total += logit_log_density(
+                    values, np.array([[1.0, self.concentration_in(state, k)]])
+                )
+            else:
+                base = self.base_in(state, k)
+                total += float((base.log_hazard(values) - base.cumulative_hazard(values)).sum())
+        return total
 
     def check_draws(self, draws: Draws) -> None:
         super().check_draws(draws)
@@ -102,7 +113,7 @@ class AtomLaw(StickLaw):
     name = "stick-breaking"
     supports = frozenset({"intervals"})
 
-    def __init__(self, data: SurvivalData, concentration: Any, base: Base, truncation: int) -> None:
+    def __init__(self, data: SurvivalData, concentration: Any, base: Any, truncation: int) -> None:
         super().__init__(data, concentration, base, truncation)
         self._cells = [IntervalCells(data.outcome[rows]) for rows in data.members]
         self._parts = [AtomData.of(cells) for cells in self._cells]
@@ -113,11 +124,11 @@ class AtomLaw(StickLaw):
     def independent(self) -> bool:
         return not self.data.outcome.has_intervals and not self.learned
 
-    def to_record(self) -> schema.AtomPrior:
+    def to_record(self) -> Any:
         return schema.AtomPrior(self.concentration, self.truncation, self.base.to_record())
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: schema.AtomPrior) -> Self:
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
         return cls(data, record.concentration, base_from_record(record.base), record.truncation)
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
@@ -152,19 +163,27 @@ class AtomLaw(StickLaw):
         return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
 
     def _clocks(self, state: Draws) -> list[Array]:
-        base = self.base.at(state)
-        return [np.append(base.cumulative_hazard(cells.ends)[0], np.inf) for cells in self._cells]
+        return [
+            np.append(self.base_in(state, k).cumulative_hazard(cells.ends)[0], np.inf)
+            for k, cells in enumerate(self._cells)
+        ]
 
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
-        weights, concentration = self.derive("weight", state), self.concentration_in(state)
+        weights = self.derive("weight", state)
         starts = zip(
             self._cells, self._parts, self._clocks(state), state["atom"], weights, strict=True
         )
         clusters = [
             sweep_atoms(
-                part, clock, concentration, cells.cell_of(atoms), own, *self._effort, stream
+                part,
+                clock,
+                self.concentration_in(state, k),
+                cells.cell_of(atoms),
+                own,
+                *self._effort,
+                stream,
             )
-            for cells, part, clock, atoms, own in starts
+            for k, (cells, part, clock, atoms, own) in enumerate(starts)
         ]
         if self.concentration == LEARNED:
             count = sum(len(size) for _, size in clusters)
@@ -174,7 +193,7 @@ class AtomLaw(StickLaw):
                 return log_partition_odds(points["concentration"], count, rows)
 
             state = move_parameters(["concentration"], state, partitions, hyperpriors, stream)
-        if self.base.learned:
+        if self.learned and self.base.learned:
             bounds = [c.bounds(place) for c, (place, _) in zip(self._cells, clusters, strict=True)]
             left, right = np.concatenate(bounds, axis=1)
 
@@ -193,13 +212,15 @@ class AtomLaw(StickLaw):
         self, state: Draws, clusters: list[tuple[Array, Array]], stream: Array
     ) -> tuple[Draws, Array]:
         """Put the clusters on sticks in size-biased order, and draw every atom."""
-        base, atoms = self.base.at(state), self.draw_prior("atom", state, stream)
+        atoms = self.draw_prior("atom", state, stream)
         counts = np.zeros(atoms.shape, np.int64)
         for stratum, (place, size) in enumerate(clusters):
+            base, concentration = (
+                self.base_in(state, stratum),
+                self.concentration_in(state, stratum),
+            )
             for _ in range(100):
-                labels = size_biased_labels(
-                    size, self.concentration_in(state), self.truncation, stream
-                )
+                labels = size_biased_labels(size, concentration, self.truncation, stream)
                 if len(labels):
                     break
             else:

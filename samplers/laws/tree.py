@@ -37,12 +37,18 @@ class TreeLaw(GibbsLaw):
         self._sweeps = self.sweeps(most=3)
 
     @cached_property
+    def partitions(self) -> list[Partition]:
+        """Each stratum's. They have the nodes of `partition`."""
+        return [self.partition] * len(self.data.strata)
+
+    @cached_property
     def _outcomes(self) -> list[Outcome]:
         return [self.data.outcome[rows] for rows in self.data.members]
 
     @cached_property
     def _fixed(self) -> list[TreeData]:
-        return [TreeData.of(outcome, self.partition, self.base) for outcome in self._outcomes]
+        pairs = zip(self._outcomes, self.partitions, strict=True)
+        return [TreeData.of(outcome, partition, self.base) for outcome, partition in pairs]
 
     @cached_property
     def _conjugate(self) -> bool:
@@ -56,12 +62,12 @@ class TreeLaw(GibbsLaw):
     def step_name(self) -> str:
         return "polya_tree" if self._conjugate else "censored_polya_tree"
 
-    def to_record(self) -> schema.TreePrior:
+    def to_record(self) -> Any:
         cuts = None if self.partition.cuts is None else self.partition.cuts.tolist()
         return schema.TreePrior(self.partition.depth, cuts, self.precision, self.base.to_record())
 
     @classmethod
-    def from_record(cls, data: SurvivalData, record: schema.TreePrior) -> Self:
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
         partition = Partition(record.depth, record.cuts)
         return cls(data, partition, record.precision, base_from_record(record.base))
 
@@ -80,27 +86,29 @@ class TreeLaw(GibbsLaw):
         return {"split_logit": {"stratum": self.data.strata, "node": nodes}}
 
     def _alpha(self, state: Draws) -> Array:
-        unit = self.partition.unit_alpha(self.base.at(state))[0]
-        return parameter(self.precision, "precision", state) * unit
+        """As (stratum, splitting node, child)."""
+        unit = self.partitions[0].unit_alpha(self.base.at(state))[0]
+        alpha = parameter(self.precision, "precision", state) * unit
+        return np.repeat(alpha[None], len(self.partitions), axis=0)
 
-    def _tree(self, draws: Draws, logits: Array, curves: int = 1) -> TreeCurves:
+    def _tree(self, draws: Draws, stratum: int, logits: Array, curves: int = 1) -> TreeCurves:
         masses = self.partition.nodes.log_masses(*log_shares(logits))
-        return TreeCurves(self.partition, self.base.at(draws), masses, curves)
+        return TreeCurves(self.partitions[stratum], self.base.at(draws), masses, curves)
 
     def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> TreeCurves:
-        return self._tree(draws, draws["split_logit"][:, rows.stratum[0]], len(rows))
+        stratum = int(rows.stratum[0])
+        return self._tree(draws, stratum, draws["split_logit"][:, stratum], len(rows))
 
     def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
-        alpha = self._alpha(state)
-        return np.array([draw_logits(alpha, stream) for _ in self._outcomes])
+        return np.array([draw_logits(alpha, stream) for alpha in self._alpha(state)])
 
     def log_prior(self, name: str, state: Draws) -> float:
-        return logit_log_density(state[name], self._alpha(state))
+        return sum(map(logit_log_density, state[name], self._alpha(state)))
 
     def log_likelihood(self, draws: Draws) -> Array:
         total = np.zeros(len(draws["split_logit"]))
         for stratum, outcome in enumerate(self._outcomes):
-            tree = self._tree(draws, draws["split_logit"][:, stratum])
+            tree = self._tree(draws, stratum, draws["split_logit"][:, stratum])
             rest = outcome[~outcome.exact]
             # The base's density at 0 may be infinite. It is a constant, as it cannot be learned.
             total += tree.log_density(np.maximum(outcome.time[outcome.exact], 1e-300)).sum(axis=1)
@@ -119,9 +127,10 @@ class TreeLaw(GibbsLaw):
         self, state: Draws, times: list[Array], stream: Array, extra: float = 0.0
     ) -> Array:
         alpha, base = self._alpha(state) + extra, self.base.at(state)
-        by_leaf = np.concatenate([self.partition.count_leaves(part, base) for part in times])
+        pairs = zip(self.partitions, times, strict=True)
+        by_leaf = np.concatenate([partition.count_leaves(part, base) for partition, part in pairs])
         counts = self.partition.nodes.counts_within(by_leaf)
-        return np.array([draw_logits(alpha + part, stream) for part in counts])
+        return np.array([draw_logits(shapes, stream) for shapes in alpha + counts])
 
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         parts, nodes = self._fixed, self.partition.nodes
@@ -131,15 +140,15 @@ class TreeLaw(GibbsLaw):
         alpha = self._alpha(state)
         counts = np.array(
             [
-                sweep_tree(nodes, part, alpha, np.array(logits), self._sweeps, _MOVES, stream)
+                sweep_tree(nodes, part, own, np.array(logits), self._sweeps, _MOVES, stream)
                 if len(part.low)
                 else counts_by_branch(nodes, part.known)
-                for part, logits in zip(parts, state["split_logit"], strict=True)
+                for part, own, logits in zip(parts, alpha, state["split_logit"], strict=True)
             ]
         )
         if self.precision == LEARNED:
             occupied = counts.sum(axis=2) > 0
-            unit = np.broadcast_to(alpha / state["precision"], counts.shape)[occupied]
+            unit = (alpha / state["precision"])[occupied]
 
             def evidence(points: Draws) -> Array:
                 return log_evidence(points["precision"][:, None, None] * unit, counts[occupied])
@@ -147,13 +156,15 @@ class TreeLaw(GibbsLaw):
             state = move_parameters(["precision"], state, evidence, hyperpriors, stream)
             alpha = self._alpha(state)
         return state | {
-            "split_logit": np.array([draw_logits(alpha + part, stream) for part in counts])
+            "split_logit": np.array([draw_logits(shapes, stream) for shapes in alpha + counts])
         }
 
     def _move_base(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         """Impute every time, and move the base's parameters with the tree integrated out."""
         pairs = zip(self._outcomes, state["split_logit"], strict=True)
-        times = [_impute_times(o, self._tree(state, logits[None]), stream) for o, logits in pairs]
+        times = [
+            _impute_times(o, self._tree(state, 0, logits[None]), stream) for o, logits in pairs
+        ]
 
         def evidence(points: Draws) -> Array:
             base, total = self.base.at(points), np.zeros(len(points["base_scale"]))

@@ -140,4 +140,9 @@ def are_respelled_strata(stored: Sequence[str], current: Sequence[str]) -> bool:
     )
 
 
-MIGRATIONS = {1: _from_1, 2: _from_2}
+def _from_3(record: _Plain) -> _Plain:
+    """Version 4 added the reference priors, and fields whose defaults are what version 3 meant."""
+    return record
+
+
+MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}

@@ -26,10 +26,14 @@ from ...core.formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from ...core.notices import shortened
 from ...core.outcomes import NO_ENTRY, Outcome
 from ..laws.exponential import ExponentialLaw
+from ..laws.family import FamilyLaw
 from ..laws.hazard import HazardLaw
 from ..laws.law import Law
 from ..laws.mixture import MixtureLaw
-from ..laws.observable import ObservableLaw
+from ..laws.observable import ObservableLaw, ReferenceObservableLaw
+from ..laws.reference import ReferenceLaw
+from ..laws.reference_sticks import ReferenceAtomLaw
+from ..laws.reference_tree import ReferenceTreeLaw
 from ..laws.sticks import AtomLaw
 from ..laws.tree import TreeLaw
 from .migrations import MIGRATIONS
@@ -37,9 +41,14 @@ from .writer import checksum
 
 _LAWS: dict[type, type[Law]] = {
     schema.HazardPrior: HazardLaw,
+    schema.ReferencePrior: ReferenceLaw,
+    schema.FamilyPrior: FamilyLaw,
     schema.ObservablePrior: ObservableLaw,
+    schema.ObservableReferencePrior: ReferenceObservableLaw,
     schema.TreePrior: TreeLaw,
+    schema.TreeReferencePrior: ReferenceTreeLaw,
     schema.AtomPrior: AtomLaw,
+    schema.AtomReferencePrior: ReferenceAtomLaw,
     schema.MixturePrior: MixtureLaw,
     schema.ExponentialPrior: ExponentialLaw,
 }

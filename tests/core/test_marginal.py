@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import slow_twin
+from helpers import tied_rows
 from scipy import special
 
 from bnpsurv.core.base import Family
@@ -59,14 +60,6 @@ def test_the_vectorised_series_of_untied_deaths_against_the_general_one(kind):
         found = _single_death(1 + density.order, density.power, weight, survivors + 1)
         assert found[0] + np.log(weight) == pytest.approx(value, abs=1e-11)
         np.testing.assert_allclose(found[1:], [by_risk, own[0]], rtol=1e-8)
-
-
-def tied_rows(count, delayed, strata=1, digits=0):
-    rng = np.random.default_rng(count)
-    time, event = (1 + rng.exponential(4, count)).round(digits), rng.random(count) < 0.7
-    entry = np.floor(time * rng.random(count)) if delayed else np.full(count, -1.0)
-    outcome = Outcome(entry, time, np.where(event, time, np.inf), event.astype(int))
-    return outcome, np.arange(count) % strata, rng.normal(size=count)
 
 
 def likelihood_of(process, outcome, stratum):

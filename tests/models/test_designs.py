@@ -44,6 +44,7 @@ def test_rmst_tends_to_that_of_kaplan_meier(leukemia):
 @pytest.mark.parametrize("factory", COX_FACTORIES.values(), ids=COX_FACTORIES)
 def test_splitting_follow_up_changes_nothing(leukemia, factory):
     whole = leukemia.assign(start=0.0, id=range(42))
+    late = whole[:2].assign(start=0.5, id=[42, 43], arm=["6-MP", "placebo"])
     split = pd.concat(
         [
             whole.assign(weeks=whole["weeks"] * 0.4, relapse=0),
@@ -51,9 +52,11 @@ def test_splitting_follow_up_changes_nothing(leukemia, factory):
         ]
     )
     prior = {"jump": (0.01, 1)} if factory is bs.models.compound_poisson else {}
+    # The default takes the coefficients from the ranks once anyone enters late.
+    whole, split = (pd.concat([data, late]) for data in (whole, split))
+    formula = "Surv(start, weeks, relapse) ~ arm"
     first, second = (
-        quick(factory("Surv(start, weeks, relapse) ~ arm", data, subject="id", **prior))
-        for data in (whole, split)
+        quick(factory(formula, data, subject="id", **prior)) for data in (whole, split)
     )
     np.testing.assert_allclose(first["posterior"]["beta"], second["posterior"]["beta"], rtol=1e-6)
     np.testing.assert_allclose(bs.rmst(first, 20), bs.rmst(second, 20), rtol=1e-6)
@@ -66,7 +69,10 @@ def test_splitting_follow_up_changes_nothing(leukemia, factory):
 def test_a_covariate_path_joins_the_curves_of_its_periods():
     fit = quick(
         beta_process(
-            "Surv(start, stop, event) ~ age + transplant", bs.datasets.load("heart"), subject="id"
+            "Surv(start, stop, event) ~ age + transplant",
+            bs.datasets.load("heart"),
+            subject="id",
+            concentration=0.5,
         )
     )
     path = bs.CovariatePath({"start": [0, 40], "age": 2.0, "transplant": [0, 1]})

@@ -51,7 +51,9 @@ def test_contrasts_are_draw_by_draw(fit):
 
 def test_a_population_is_the_mean_of_its_members(veteran, monkeypatch):
     fit = quick(
-        bs.models.beta_process("Surv(time, status) ~ karno + trt + strata(celltype)", veteran)
+        bs.models.beta_process(
+            "Surv(time, status) ~ karno + trt + strata(celltype)", veteran, concentration=0.5
+        )
     )
     direct = [bs.survival(fit, [30, 90], veteran.assign(trt=arm)).mean("curve") for arm in (1, 2)]
     monkeypatch.setattr(bs.posterior.evaluate, "_BATCH_VALUES", 10)

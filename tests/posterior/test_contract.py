@@ -7,6 +7,7 @@ import xarray as xr
 from helpers import assert_same_mean, quick, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import bnpsurv as bs
 from benchmarks.factories import FACTORIES
@@ -38,7 +39,7 @@ def test_each_draw_is_one_path(leukemia, name):
     np.testing.assert_allclose(
         bs.rmst(fit, 30, ARMS), curves[..., :-1].sum("time") * 1e-3, atol=1e-3
     )
-    later = curves[..., 3000:] / curves[..., 3000]
+    later = bs.survival(fit, times[3000:], ARMS, given=3)
     np.testing.assert_allclose(
         bs.rmst(fit, 30, ARMS, given=3), later[..., :-1].sum("time") * 1e-3, atol=1e-3
     )
@@ -54,6 +55,14 @@ def test_each_draw_is_one_path(leukemia, name):
     np.testing.assert_allclose(
         bs.survival(fit, [times[7770]], ARMS), curves[..., [7770]], rtol=1e-13
     )
+
+
+def test_given_is_a_ratio_under_a_prior_of_ones_own(leukemia, name):
+    factory, base = FACTORIES[name], stats.expon(scale=20)
+    prior = {"exponential": {}, "beta-Stacy": {"process": bs.processes.BetaStacyProcess(1, base)}}
+    fit = quick(factory(FORMULA, leukemia, **prior.get(name, {"base": base})), 12)
+    curves = bs.survival(fit, [3, 15], ARMS)
+    np.testing.assert_allclose(bs.survival(fit, 15, ARMS, given=3), curves[..., 1] / curves[..., 0])
 
 
 def test_answers_survive_saving_selecting_and_other_rows(leukemia, name, tmp_path):

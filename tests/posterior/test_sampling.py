@@ -61,7 +61,7 @@ def test_a_runaway_concentration_is_reported_and_loses_no_draws():
     )
     with (
         pytest.warns(bs.SamplingWarning, match="no curves.*the limit is"),
-        pytest.warns(bs.PriorWarning, match="learned concentration is about"),
+        pytest.warns(bs.PriorWarning, match="learned concentration is about|baseline moves"),
     ):
         fit = sample(model)
     assert set(fit["posterior"].data_vars) == {"beta", "concentration"}

@@ -49,6 +49,10 @@ MODELS = {
             "truncation": 4,
         },
     ),
+    "shared slopes": (
+        bs.models.stick_breaking,
+        {"kernel": "lognormal", "spread": 1, "truncation": 5},
+    ),
     "exponential": (bs.models.exponential_gamma, {"shape": 2, "rate": 2}),
 }
 
@@ -84,6 +88,7 @@ def test_joint_distribution(name):
     formula = (
         "Surv(l)" if name == "exponential" else "Interval(l, r)" + " ~ x" * ("kernel" in prior)
     )
+    formula += " + I(x^2) + I(x^3)" * (name == "shared slopes")
     plan, rng = factory(formula, FRAME, **prior).bnpsurv_plan, np.random.default_rng(1)
     law, stream, count = plan.law, new_stream(rng), 1500 if plan.hyperpriors else 4000
     learned = {

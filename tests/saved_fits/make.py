@@ -16,6 +16,7 @@ import bnpsurv as bs
 from bnpsurv.core.notices import silenced
 
 ARMS = ("leukemia", "Surv(weeks, relapse) ~ arm")
+GROUPS = ("melanoma", "Surv(days, status == 1) ~ ulc")
 CAUSES = ("melanoma", "CompetingRisks(days, status, censored=2) ~ ulc")
 
 
@@ -77,6 +78,20 @@ CASES = {
         " + C(celltype, Treatment('large')) * scale(np.log(diagtime))"
         " + C(prior, contr.sum):as.numeric(trt == 2) + strata((age > 60) & (karno < 80))",
     ),
+    "outlier": (
+        bs.models.beta_process,
+        "veteran",
+        "Surv(time, status) ~ ifelse(age > 80, 9999, age) + karno + strata(trt)",
+    ),
+    "slopes": (
+        partial(bs.models.stick_breaking, kernel="lognormal"),
+        "veteran",
+        "Surv(time, status) ~ age + karno",
+    ),
+    "tree_questions": (bs.models.polya_tree, *GROUPS),
+    "sticks_questions": (bs.models.stick_breaking, *GROUPS),
+    "observable_questions": (bs.models.observable_dirichlet, *GROUPS),
+    "family_questions": (partial(bs.models.beta_process, base="weibull"), *CAUSES),
 }
 MISREAD_IN_VERSION_2 = {
     "nested": "Surv(time, status) ~ karno %in% celltype",
@@ -99,6 +114,8 @@ def answers(name, fit):
         rows = bs.Predictor(fit["posterior"]["effect"] * xr.DataArray([-1, 1], dims="new"), rows)
     parts = [bs.survival(fit, [5, 17], rows), bs.rmst(fit, 20), bs.quantile(fit, 0.1, rows)]
     parts += [curve(fit, [1000, 3000], rows) for curve in FURTHER.get(name, ())]
+    if name == "outlier" or name.endswith("_questions"):  # where the question changes the prior
+        parts += [bs.rmst(fit, 500, rows, given=100), bs.survival(fit, 500, bs.Population())]
     return np.concatenate([part.values.ravel() for part in parts])
 
 
