@@ -1,9 +1,19 @@
 """A quick, seeded subset of `python -m benchmarks.calibration`."""
 
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 import pandas as pd
 import pytest
+from helpers import sample
 
 from benchmarks.calibration import coverage, ranks
+from benchmarks.calibration.design import Design
+from benchmarks.calibration.designs import DESIGNS, SMOOTH
+from benchmarks.factories import FACTORIES
+from bnpsurv.core.notices import silenced
+from bnpsurv.posterior.fit import open_fit
 
 
 @pytest.mark.parametrize(
@@ -18,16 +28,37 @@ def test_ranks_detect_a_planted_bug(bug):
     assert ranks.p_values("Pólya tree, intervals", bug, 40)["p"].min() < 1e-4
 
 
-def test_a_cell_that_covers_too_rarely_is_marked():
+def test_cells_that_miss_a_target_are_marked():
     table = pd.DataFrame(
-        {"size": [50, 200, 200, 200], "covered": [340, 340, 372, 400], "fits": 400}
-    )
-    table = coverage.judged(table, 0.93)
-    assert table["low"].tolist() == [False, True, False, False]
-    assert table["high"].tolist() == [False, False, False, True]
+        {
+            "covered": [0.85, 0.85, 0.93, 0.89, 0.95, 0.95],
+            "at risk": [2, 50, 50, 50, 50, 50],
+            "equal_arms": [False, False, True, True, False, False],
+            "widening": [1, 1, 1, 1, 1.06, 1.2],
+        }
+    ).assign(quantity="S", fits=400, events=30, error=0.01, **{"other covered": 0.95})
+    table = coverage.judged(table)
+    assert table["low"].tolist() == [False, True, False, False, False, False]
+    assert table["called different"].tolist() == [False, False, False, True, False, False]
+    assert table["wider"].tolist() == [False] * 5 + [True]
 
 
-@pytest.mark.parametrize("model", ["beta", "Pólya tree"])
-def test_default_intervals_cover(model):
-    table = coverage.judged(coverage.cells(model, coverage.scenarios(model)[1], 200, 40), 0.93)
-    assert not table["low"].any()
+@pytest.mark.parametrize("kind", DESIGNS)
+def test_each_design_runs_and_its_truth_is_near_a_large_fit(kind):
+    for design in DESIGNS[kind]:
+        if design.size < 1000 and design.observation in ("exact", "rounded"):
+            large = replace(design, size=1800 // (design.set_size or 1) * (design.set_size or 1))
+            model = next(name for name in (*design.models, "Dirichlet") if name not in SMOOTH)
+            frame = large.simulate(np.random.default_rng(1))
+            with silenced():
+                fit = open_fit(sample(FACTORIES[model](large.formula(), frame), 100, curves=False))
+                found = large.questions(fit, frame)
+            for name, (draws, truth, _) in found.items():
+                assert abs(draws.mean() - truth) <= 4.5 * draws.std() + 1e-9, (design.name, name)
+
+
+def test_default_intervals_cover_on_rare_events_and_those_of_a_following_base_do_not(monkeypatch):
+    design = Design((), 200, hazard=0.01)
+    assert not coverage.judged(coverage.cells("Dirichlet", design, 150))["low"].any()
+    monkeypatch.setitem(FACTORIES, "Dirichlet", partial(FACTORIES["Dirichlet"], concentration=1))
+    assert coverage.judged(coverage.cells("Dirichlet", design, 50))["low"].any()

@@ -14,8 +14,10 @@ import pandas as pd
 from bnpsurv.diagnostics.hazard_trend import holm
 from bnpsurv.posterior.progress import tracked
 
+from ..factories import FACTORIES
 from ..tables import show
 from . import coverage, ranks
+from .designs import DESIGNS
 from .priors import CASES, NEED_NUTS
 
 
@@ -79,42 +81,38 @@ def sbc_nutpie(arguments, pool):
     return _ranks(arguments, pool, "nutpie", ["beta", "own predictor"])
 
 
-def _coverage(arguments, pool, title, cases, least):
-    designs = [
-        (model, scenario, size, arguments.replicates)
-        for model, scenario in cases
-        if model in arguments.models and scenario.lifetime in arguments.truths
-        for size in arguments.sizes
+def default_priors(arguments, pool):
+    jobs = [
+        (kind, model, design, coverage.replicates_for(model, design, arguments.replicates))
+        for kind in arguments.kinds
+        for design in DESIGNS[kind]
+        for model in design.models
+        if model in arguments.models
     ]
-    if not designs:
+    if not jobs:
         return True
-    parts = [
-        _kept(arguments, coverage.design_of(*design), partial(coverage.cells, *design, pool))
-        for design in tracked(designs, len(designs), title)
-    ]
-    table = coverage.judged(pd.concat(parts), least)
-    show(f"{title}, {arguments.replicates} replicates", coverage.digest(table))
-    for flag, heading in (("low", "Too low"), ("high", "Significantly above 97%")):
-        if table[flag].any():
-            shown = table.loc[table[flag], ["design", "quantity", "coverage", "width"]]
-            print(f"{heading}:\n\n{shown.to_string(index=False)}\n")
-    return not table["low"].any()
-
-
-def right_censored(arguments, pool):
-    cases = [
-        (model, scenario) for model in coverage.MODELS for scenario in coverage.scenarios(model)
-    ]
-    return _coverage(arguments, pool, "Coverage under right censoring", cases, 0.93)
-
-
-def intervals(arguments, pool):
-    cases = [
-        (model, scenario)
-        for model in coverage.INTERVAL_MODELS
-        for scenario in coverage.interval_scenarios()
-    ]
-    return _coverage(arguments, pool, "Coverage under interval censoring", cases, 0.90)
+    parts, mapper = [], partial(pool.map, chunksize=5)
+    for kind, model, design, count in tracked(jobs, len(jobs), "Coverage"):
+        compute = partial(coverage.cells, model, design, count, mapper)
+        parts.append(_kept(arguments, f"{model}/{design.name}/{count}", compute).assign(kind=kind))
+    table = coverage.judged(pd.concat(parts))
+    show("Coverage by kind of design", coverage.digest(table, "kind"))
+    show("Coverage by model", coverage.digest(table, "model"))
+    equal, widening = 1 - table["coverage"][table["equal_arms"]], table["widening"]
+    print(f"Equal arms are called different in {equal.min():.1%} to {equal.max():.1%} of trials.")
+    ratios = f"{widening.min():.3f} to {widening.max():.3f}, and {widening.mean():.3f} on average"
+    print(
+        f"Widths over those of a base that follows the data, {widening.count()} cells: {ratios}.\n"
+    )
+    missed = ["low", "called different", "wider"]
+    for heading, chosen in (
+        *((flag, table[flag]) for flag in missed),
+        ("out of reach", ~table["in reach"]),
+    ):
+        if chosen.any():
+            shown = table.loc[chosen, ["model", "design", "quantity", "coverage", "widening"]]
+            print(f"{heading.capitalize()}:\n\n{shown.to_string(index=False)}\n")
+    return not table[missed].any(axis=None)
 
 
 def false_alarms(arguments, pool):
@@ -124,14 +122,13 @@ def false_alarms(arguments, pool):
 
 
 def main():
-    every = (sbc, sbc_pymc, sbc_nutpie, planted_bugs, right_censored, intervals, false_alarms)
+    every = (sbc, sbc_pymc, sbc_nutpie, planted_bugs, default_priors, false_alarms)
     studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")
     parser.add_argument("--replicates", type=int, default=400)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[50, 200, 1000])
-    parser.add_argument("--truths", nargs="+", choices=coverage.TRUTHS, default=coverage.TRUTHS)
-    models = sorted({*CASES, *coverage.MODELS})
+    parser.add_argument("--kinds", nargs="+", choices=list(DESIGNS), default=list(DESIGNS))
+    models = sorted({*CASES, *FACTORIES})
     parser.add_argument("--models", nargs="+", choices=models, default=models)
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--keep", type=Path, help="a folder of results, to resume a stopped run")

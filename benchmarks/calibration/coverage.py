@@ -2,22 +2,32 @@
 
 import gc
 import zlib
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+import bnpsurv as bs
+from bnpsurv.core.notices import silenced
 from bnpsurv.diagnostics import Scenario, simulation_study
 from bnpsurv.diagnostics.hazard_trend import holm
+from bnpsurv.posterior.fit import open_fit
 
 from ..factories import COX_FACTORIES, FACTORIES
+from .designs import SMOOTH
 
-TRUTHS = ("bathtub", "two waves")
-SMOOTH = ("Pólya tree", "lognormal mixture", "Weibull mixture")
-MODELS = tuple(name for name in FACTORIES if name != "exponential")
-INTERVAL_MODELS = ("Dirichlet", *SMOOTH)
+LEAST_COVERAGE, MOST_CALLED_DIFFERENT, MOST_WIDENING = 0.92, 0.07, 1.05
 # On average, the 5th and 196th of 200 independent draws enclose 95% of the posterior.
 OPTIONS = {"draws": 200, "chains": 1, "tune": 50, "cores": 1, "progressbar": False}
+FOLLOWING_THE_DATA = {
+    "beta": {"concentration": 0.5},
+    "Dirichlet": {"concentration": 1},
+    "Pólya tree": {"precision": 0.1},
+    "lognormal mixture": {"concentration": 3},
+}
+"""Priors whose base follows the data. Where events are many they cover, and set the width."""
+_COMPARED = 100
 
 
 def prepare_worker():
@@ -25,77 +35,87 @@ def prepare_worker():
     gc.freeze()
 
 
-def scenarios(model):
-    """Each truth at two levels of censoring, untied and tied."""
-    tied = "grouped" if model in SMOOTH else "rounded"
-    return [
-        Scenario(truth, (0.5,) * (model in COX_FACTORIES), share, kind)
-        for truth in TRUTHS
-        for kind in ("exact", tied)
-        for share in (0.3, 0.7)
-    ]
+def replicates_for(model, design, replicates):
+    has_sweeps = model in SMOOTH or design.observation not in ("exact", "rounded")
+    return round(replicates * 3 / 8) if has_sweeps else replicates
 
 
-def interval_scenarios():
-    return [Scenario("bathtub", observation=kind) for kind in ("current status", "visits")]
+def _intervals(model, design, frame, rng, **prior):
+    with silenced(), np.errstate(all="ignore"):
+        built = FACTORIES[model](design.formula(), frame, **prior)
+        fit = open_fit(bs.sample(built, random_seed=rng, curves=False, **OPTIONS))
+        found = design.questions(fit, frame)
+    return {name: (*np.sort(draws)[[4, -5]], *rest) for name, (draws, *rest) in found.items()}
 
 
-def design_of(model, scenario, size, replicates):
-    """The name of a group of cells that share their fits. It also seeds them."""
-    parts = (model, scenario.lifetime, scenario.observation, scenario.censoring, size, replicates)
-    return "/".join(map(str, parts))
+def replicate(model, design, index):
+    """A row for each quantity. The first replicates are also fitted with the other prior."""
+    rng = np.random.default_rng([zlib.crc32(f"{model}/{design.name}".encode()), index])
+    frame, rows = design.simulate(rng), []
+    found, other = _intervals(model, design, frame, rng), {}
+    is_common = design.hazard * design.size >= 20 and design.observation in ("exact", "rounded")
+    if index < _COMPARED and is_common and model in FOLLOWING_THE_DATA:
+        other = _intervals(model, design, frame, rng, **FOLLOWING_THE_DATA[model])
+    for name, (lower, upper, truth, time) in found.items():
+        row = dict(zip(("events", "at risk"), design.counts(frame, time), strict=True))
+        row |= {"quantity": name, "covered": lower - 1e-9 <= truth <= upper + 1e-9}
+        if name in other:
+            low, high = other[name][:2]
+            if 0 < min(upper - lower, high - low) <= max(upper - lower, high - low) < np.inf:
+                row["widening"] = np.log((upper - lower) / (high - low))
+            row["other covered"] = float(low - 1e-9 <= truth <= high + 1e-9)
+        rows.append(row)
+    return rows
 
 
-def cells(model, scenario, size, replicates, executor=None):
-    """A row for each quantity."""
-    design = design_of(model, scenario, size, replicates)
-    study = simulation_study(
-        FACTORIES[model],
-        scenario,
-        [size],
-        replicates,
-        executor=executor,
-        random_seed=zlib.crc32(design.encode()),
-        normality=False,
-        **OPTIONS,
-    ).isel(size=0)
-    if errors := set(study["error"].values) - {""}:
-        raise RuntimeError(f"Fits of {design} failed: {errors}")
-    widths = (study["upper"] - study["lower"]).fillna(np.inf)
-    columns = {
-        "quantity": study["quantity"],
-        "covered": study["covered"].sum("replicate"),
-        "fits": study["covered"].count("replicate"),
-        "width": widths.median("replicate"),
-    }
-    return pd.DataFrame({"design": design, "model": model, "size": size, **columns})
+def cells(model, design, replicates, mapper=map):
+    """A row for each quantity, with the mean number of events and at risk at its time."""
+    found = mapper(partial(replicate, model, design), range(replicates))
+    rows = pd.DataFrame([row for part in found for row in part])
+    measured = ["covered", "events", "at risk", "other covered", "widening"]
+    by_quantity = rows.reindex(columns=["quantity", *measured]).groupby("quantity", sort=False)
+    table = by_quantity.mean().assign(error=by_quantity["widening"].sem(), fits=replicates)
+    table = table.reset_index().assign(widening=lambda table: np.exp(table["widening"]))
+    is_equal = design.x in ("arm", "treated") and not design.effect
+    contrast = table["quantity"].str.contains("risk|difference|β")
+    return table.assign(design=design.name, model=model, equal_arms=is_equal & contrast)
 
 
-def judged(table, least):
-    """From n = 200 on, mark the cells `low` under `least` and `high` over 97%, by Holm at 5%."""
-    table = table.reset_index(drop=True)
-    table = table.assign(coverage=table["covered"] / table["fits"], low=False, high=False)
-    large = table["size"] >= 200
-    covered, fits = table.loc[large, "covered"], table.loc[large, "fits"]
-    table.loc[large, "low"] = holm(stats.binom.cdf(covered, fits, least)) < 0.05
-    table.loc[large, "high"] = holm(stats.binom.sf(covered - 1, fits, 0.97)) < 0.05
-    return table
+def _significant(p, chosen):
+    """Holm's test at 5% among the chosen cells."""
+    flags = np.zeros(len(p), bool)
+    flags[chosen] = holm(p[chosen]) < 0.05
+    return flags
 
 
-def digest(table):
-    """For each model and size: the range of coverage over cells, and the intervals' width."""
-    rows = {}
-    for (model, size), part in table.groupby(["model", "size"], sort=False):
-        curve = part[part["quantity"].str.startswith("S(")]
-        rows[f"{model}, n = {size:,}"] = {
+def judged(table):
+    """Mark the cells that miss a target by more than Monte Carlo error."""
+    table = table.reset_index(drop=True).rename(columns={"covered": "coverage"})
+    table["in reach"] = (table["at risk"] >= 5) | (table["quantity"] == "β")
+    covered = (table["coverage"] * table["fits"]).round()
+    for flag, least, chosen in (
+        ("low", LEAST_COVERAGE, table["in reach"]),
+        ("called different", 1 - MOST_CALLED_DIFFERENT, table["equal_arms"]),
+    ):
+        table[flag] = _significant(stats.binom.cdf(covered, table["fits"], least), chosen)
+    is_compared = (table["events"] >= 20) & (table["other covered"] >= 0.88) & table["in reach"]
+    table["widening"] = table["widening"].where(is_compared & (table["error"] > 0))
+    excess = np.log(table["widening"] / MOST_WIDENING) / table["error"]
+    return table.assign(wider=_significant(stats.norm.sf(excess), table["widening"].notna()))
+
+
+def digest(table, by):
+    """The range of coverage over the cells of each group."""
+    return {
+        name: {
             "cells": len(part),
             "lowest": f"{part['coverage'].min():.1%}",
             "mean": f"{part['coverage'].mean():.1%}",
             "highest": f"{part['coverage'].max():.1%}",
-            "mean width of S(t)": curve["width"].mean(),
-            "cells too low": part["low"].sum() if size >= 200 else None,
+            "too low": part["low"].sum(),
         }
-    return rows
+        for name, part in table[table["in reach"]].groupby(by, sort=False)
+    }
 
 
 def false_alarms(replicates, executor=None):

@@ -1,0 +1,101 @@
+"""The designs of the coverage study, by kind. A new design is a new row."""
+
+from .design import HELD_OUT, Design
+
+MAIN = ("beta", "Dirichlet")
+COX = ("beta", "gamma", "compound Poisson", "beta-Stacy")
+JUMPS = (*COX, "Dirichlet", "observable Dirichlet", "sticks")
+TREE, MIXTURES = ("Pólya tree",), ("lognormal mixture", "Weibull mixture")
+SMOOTH = TREE + MIXTURES
+CAUSES = ("beta", "observable Dirichlet")
+GROUPS = ("Dirichlet", *TREE, "lognormal mixture")
+LATE = (0.6, 0.8, 1.0)
+
+
+def _rare(models, size, events, **more):
+    """`events` are expected in all, before any dropout."""
+    return Design(models, size, hazard=events / size, **more)
+
+
+def _common(truth):
+    return [
+        Design(JUMPS + SMOOTH, 50, truth, dropout=0.5),
+        Design((*MAIN, *SMOOTH), 200, truth, dropout=1.5),
+        Design(MAIN, 200, truth, dropout=0.5, observation="rounded"),
+        Design(TREE, 200, truth, dropout=0.5, observation="grouped"),
+        Design(("beta",), 200, truth, dropout=0.5, x="normal", effect=0.5),
+    ]
+
+
+DESIGNS = {
+    "common events": [
+        *_common("bathtub"),
+        *_common("two waves"),
+        Design((*MAIN, *TREE), 1000, "two waves", dropout=0.5),
+        Design(COX, 1000, "bathtub", dropout=0.5, observation="rounded", x="normal", effect=0.5),
+    ],
+    "n = 20": [
+        Design((*MAIN, *SMOOTH), 20, "bathtub", hazard=0.8, dropout=0.3),
+        Design(("beta",), 20, "two waves", hazard=0.8, dropout=0.3, x="treated", effect=0.7),
+    ],
+    "rare events": [
+        *(_rare((*MAIN, *TREE), size, events) for size in (50, 200) for events in (0.5, 2, 5)),
+        _rare(MIXTURES, 50, 0.5),
+        _rare(MIXTURES, 200, 2),
+        _rare(JUMPS + SMOOTH, 200, 5, truth="bathtub", dropout=1.5),
+        _rare(("beta",), 200, 3, x="normal", effect=0.5),
+        _rare(("Dirichlet", *TREE), 100_000, 2),
+        _rare(("Dirichlet",), 100_000, 10, dropout=2.0),
+    ],
+    "two arms": [
+        _rare(("beta", *GROUPS), 200, 3, x="arm"),
+        _rare(("beta", "lognormal mixture"), 200, 3, x="treated"),
+        _rare(MAIN, 200, 10, x="arm", dropout=1.0),
+        _rare(("Dirichlet",), 200, 2, x="arm", effect=1.1),
+        Design(("Dirichlet", *TREE), 100, "two waves", dropout=0.5, x="arm"),
+    ],
+    "competing causes": [
+        Design(CAUSES, 400, hazard=1.0, dropout=0.5, x="arm", causes=(0.025,)),
+        Design(CAUSES, 400, "bathtub", hazard=0.01, x="arm", causes=(0.01,)),
+    ],
+    "cure plateau": [
+        Design((*MAIN, *SMOOTH), 200, "cure", hazard=0.6, dropout=1.0),
+        Design(MAIN, 200, "cure", hazard=0.6, given=0.5, times=LATE),
+    ],
+    "late entry and given=": [
+        Design(MAIN, 200, "bathtub", hazard=1.0, dropout=0.5, entry="rolling"),
+        Design(MAIN, 200, hazard=0.5, entry="thin"),
+        Design(MAIN, 200, hazard=0.5, entry="thin", given=0.5, times=LATE),
+        Design(("beta",), 200, dropout=0.5, entry="rolling", x="normal", effect=0.5),
+        _rare(("beta", "sticks", *GROUPS), 200, 4, given=0.5, times=LATE),
+    ],
+    "strata": [
+        Design(COX[:2], 400, x="treated", effect=0.7, set_size=2),
+        Design(("beta",), 400, x="normal", set_size=2, confounding=1.0),
+        Design(("beta",), 250, dropout=0.5, x="normal", effect=0.5, set_size=5, confounding=1.0),
+        Design(("beta",), 450, hazard=0.5, x="normal", effect=0.5, set_size=15, confounding=0.5),
+        _rare(("beta",), 450, 4, x="treated", set_size=15),
+    ],
+    "awkward covariates": [
+        Design(("beta",), 200, dropout=1.0, x="normal", effect=0.7, dropout_effect=1.0),
+        Design(("beta",), 200, hazard=0.5, dropout=0.5, x="skewed", effect=0.1),
+        Design(("beta",), 200, hazard=3.0, x="skewed", effect=-0.3),
+        Design(("beta",), 100, hazard=3.0, x="normal", effect=2.0),
+        Design(("beta",), 300, hazard=100.0, x="normal", effect=3.5),
+    ],
+    "intervals": [
+        Design(GROUPS, 200, "bathtub", observation="current status"),
+        Design((*GROUPS, "Weibull mixture"), 200, "bathtub", observation="visits"),
+        _rare(GROUPS, 200, 3, observation="visits"),
+    ],
+    "held out": [
+        design
+        for truth in HELD_OUT
+        for design in (
+            Design((*MAIN, *SMOOTH), 50, truth, dropout=0.5),
+            Design(("beta",), 200, truth, dropout=1.0, x="normal", effect=0.5),
+            _rare((*MAIN, *SMOOTH), 200, 3, truth=truth, dropout=0.5),
+            _rare(("Dirichlet",), 200, 6, truth=truth, x="arm"),
+        )
+    ],
+}
