@@ -19,7 +19,10 @@ from ..samplers.laws.hazard import HazardLaw
 
 _COARSEST_ROUNDING = 2.5  # posterior sd
 _BIAS_THAT_MATTERS = 0.25  # standard errors
-_SAMPLE_ROWS, _SMALL_RISK_SET, _FEW_TIES, _MOST_NAMED_STRATA = 20_000, 30, 5, 20
+_SAMPLE_ROWS = 20_000
+_SMALL_RISK_SET = 30
+_FEW_TIES = 5
+_MOST_NAMED_STRATA = 20
 
 
 def warn_without_events(data: SurvivalData) -> None:

@@ -13,7 +13,7 @@ from ..core.interval_cells import IntervalCells
 from ..core.mixture_curves import KERNELS
 from ..core.notices import PriorWarning, rows_at, warn
 from ..core.parameters import LEARNED, positive
-from ..core.pseudo_events import BEYOND, RULE
+from ..core.pseudo_events import RULE, reference_dirichlet
 from ..samplers.laws.mixture import MixtureLaw
 from ..samplers.laws.reference_sticks import ReferenceAtomLaw
 from ..samplers.laws.sticks import AtomLaw
@@ -91,8 +91,8 @@ def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: in
         _explain_small_concentration(concentration)
     largest = _largest_concentration(concentration, learned, likely, rows)
     if is_reference:
-        thinned = RULE.most_for_falls * bool(outcome.status.min() == 0)
-        largest = RULE.at_start + thinned + BEYOND + outcome.has_intervals
+        guide = base if fits_shape else None
+        largest = max(reference_dirichlet(data, k, RULE, guide)[0] for k in range(len(cells)))
     if truncation and truncation < (
         needed := sticks_needed(least, rows, largest, _LOOSEST_TOLERANCE)
     ):
@@ -103,9 +103,7 @@ def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: in
     sticks = _within_limit(truncation or sticks_needed(likely, rows, largest, _TOLERANCE))
     cautions.warn_without_events(data)
     if is_reference:
-        return gibbs_model(
-            ReferenceAtomLaw(data, RULE, base if fits_shape else None, sticks), learned
-        )
+        return gibbs_model(ReferenceAtomLaw(data, RULE, guide, sticks), learned)
     return gibbs_model(AtomLaw(data, concentration, base, sticks), learned)
 
 

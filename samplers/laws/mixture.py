@@ -28,6 +28,8 @@ from ..sticks import log_weights, stick_shapes
 from .law import Hyperpriors
 from .sticks import StickLaw
 
+_MOST_EFFORT = 6
+
 
 class MixtureLaw(StickLaw):
     """In component k, log X = log(atom_k) + atom_coef_k · (x − centre) + atom_spread_k · noise.
@@ -68,7 +70,7 @@ class MixtureLaw(StickLaw):
         one_sided = (np.isinf(left) | np.isinf(right)).all()
         # Each slope needs its turns, and more rows make the components slower to trade them.
         turns, largest = len(centre) / SLOPES_PER_SWEEP, max(map(len, data.members))
-        effort = turns * np.clip(largest / 250, 1, 2) if turns >= 1 else 1
+        effort = min(turns * np.clip(largest / 250, 1, 2), _MOST_EFFORT) if turns >= 1 else 1
         self._sweeps = round(self.sweeps(most=2 if one_sided else 1) * effort)
         table, self._parts = np.column_stack([left, right, covariates]), []
         for rows in data.members:
@@ -103,10 +105,9 @@ class MixtureLaw(StickLaw):
             "atom_spread²": f"InverseGamma({prior.spread_shape:g}, {prior.spread_scale:.4g})",
         }
         if self.data.design.coefficients:
-            shared = f", with correlation {self.correlation:.3g} between components"
-            parts["atom_coef"] = f"N(0, {self.spread:.4g}² Cov(X)⁻¹)" + shared * bool(
-                self.correlation
-            )
+            parts["atom_coef"] = f"N(0, {self.spread:.4g}² Cov(X)⁻¹)"
+        if self.data.design.coefficients and self.correlation:
+            parts["atom_coef"] += f", with correlation {self.correlation:.3g} between components"
         return super().describe() | parts
 
     @property
