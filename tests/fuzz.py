@@ -18,6 +18,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pyarrow
 import xarray as xr
 from helpers import intake
 
@@ -249,6 +250,9 @@ def out_of_time(*_):
 
 def main(kind, count, seed):
     warnings.simplefilter("ignore")
+    # Arrow's own allocator reserves a gigabyte of addresses, which the cap would count.
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+    bs.datasets.load("veteran")
     if kind == "fits":
         warm_up()
     held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

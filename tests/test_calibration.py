@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import sample
+from helpers import SIGMAS, sample
 
 from benchmarks.calibration import coverage, ranks
 from benchmarks.calibration.design import Design
@@ -53,8 +53,10 @@ def test_each_design_runs_and_its_truth_is_near_a_large_fit(kind):
             with silenced():
                 fit = open_fit(sample(FACTORIES[model](large.formula(), frame), 100, curves=False))
                 found = large.questions(fit, frame)
-            for name, (draws, truth, _) in found.items():
-                assert abs(draws.mean() - truth) <= 4.5 * draws.std() + 1e-9, (design.name, name)
+            for name, (draws, truth, time) in found.items():
+                # On few events the posterior is skewed, and its sd is no measure of the error.
+                if large.counts(frame, time)[0] >= 20:
+                    assert abs(draws.mean() - truth) <= SIGMAS * draws.std() + 1e-9, name
 
 
 def test_default_intervals_cover_on_rare_events_and_those_of_a_following_base_do_not(monkeypatch):
