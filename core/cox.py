@@ -86,7 +86,7 @@ def fit_cox(
         raise ValueError(f"ties must be one of {TIES}, not {ties!r}.")
     rows, names = data.rows, data.design.coefficients
     sets = sets or RiskSets(data.outcome, rows.stratum, len(data.strata))
-    centre, spread = data.design.centre, np.sqrt(np.diag(data.design.typical_covariance()))
+    centre, spread = data.design.centre, data.design.spread
     design = np.take(rows.design, sets.order, axis=1)
     design -= centre[:, None]
     design /= spread[:, None]

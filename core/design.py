@@ -126,16 +126,24 @@ class Design:
         """The mean row, which outliers do not move."""
         return np.average(self.rows.design, axis=1, weights=self.emphasis)
 
-    def typical_covariance(self, within_strata: bool = False) -> Array:
+    @cached_property
+    def typical_covariance(self) -> Array:
+        return self.covariance_within(np.zeros(len(self.rows), np.int64))
+
+    @cached_property
+    def spread(self) -> Array:
+        """The sd of each covariate, which outliers do not inflate."""
+        return np.sqrt(np.diag(self.typical_covariance))
+
+    def covariance_within(self, group: Array) -> Array:
         rows, emphasis = self.rows, self.emphasis
-        group = rows.stratum if within_strata else np.zeros(len(rows), np.int64)
         centred = rows.design - group_means(rows.design, group, emphasis)[:, group]
         centred *= np.sqrt(emphasis)
         return centred @ centred.T / (emphasis.mean() * (len(rows) - group.max()))
 
     @cached_property
     def whitening(self) -> Array:
-        return whitening_of(self.typical_covariance())
+        return whitening_of(self.typical_covariance)
 
     def code(self, columns: Mapping[str, Column], count: int) -> Rows:
         """Code new rows. A row whose cluster is absent or missing belongs to a new one."""

@@ -85,5 +85,5 @@ class Outcome:
 
     def crude_rate(self) -> float:
         """Events per unit of time at risk: the scale that default priors are set on."""
-        exposure = float(((self.time + self.last_seen) / 2 - np.maximum(self.entry, 0)).sum())
+        exposure = float((self.at_midpoints().time - np.maximum(self.entry, 0)).sum())
         return max(float(np.count_nonzero(self.status)), 0.5) / (exposure or 1.0)

@@ -79,7 +79,7 @@ def proportional_hazards(fit: Any, level: float = 0.05) -> ProportionalHazardsCh
     offset = data.rows.offset - data.rows.offset.mean()
     if "frailty" in fit.draws:
         offset = offset + fit.draws["frailty"].mean(axis=0)[data.rows.cluster]
-    spread, size = np.sqrt(np.diag(data.design.typical_covariance())), len(law.reference)
+    spread, size = data.design.spread, len(law.reference)
     design = (data.rows.design - data.design.centre[:, None]) / spread[:, None]
     pooled, tables, residuals = kaplan_meier_of(data.outcome).table, [], {}
     for cause, sets in enumerate(law.risk_sets):

@@ -36,7 +36,9 @@ def coefficient_prior(
     inflate Cov(X), and it is `within_strata` where the likelihood compares rows only there.
     """
     design, causes = data.design, data.outcome.cause_count
-    covariance = design.typical_covariance(within_strata)
+    covariance = (
+        design.covariance_within(data.rows.stratum) if within_strata else design.typical_covariance
+    )
     spread, blocks, sds, texts = np.sqrt(np.diag(covariance)), [], [], []
     for events in np.bincount(data.outcome.status, minlength=causes + 1)[1:].tolist():
         scale = min(max(events * _SD_PER_EVENT, _LEAST_SD), DEFAULT_SD)

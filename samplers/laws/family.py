@@ -20,6 +20,7 @@ from ...core.data import SurvivalData
 from ...core.marginal import MarginalLikelihood
 from ...core.processes import DEFAULT_CONCENTRATION, LevyProcess
 from ...core.pseudo_events import PseudoEvents
+from ...core.wide_marginal import WIDEST_PREDICTOR
 from .hazard import HazardLaw
 from .levels import lightest_and_last
 
@@ -36,6 +37,7 @@ class FamilyLaw(HazardLaw):
     def __init__(self, law: HazardLaw, rule: schema.Rule, estimate: Any) -> None:
         super().__init__(law.data, law.process, law.reference, law.reference_offset, law.external)
         self.rule, self.estimate = rule, np.array(estimate, float).reshape(self.causes, -1)
+        self._events: dict[tuple[int, int, float | None], PseudoEvents] = {}
 
     def to_record(self) -> Any:
         parts = self.process.to_record(), self.reference.tolist(), self.reference_offset
@@ -80,8 +82,11 @@ class FamilyLaw(HazardLaw):
         return np.median(draws["predictor"], axis=1, keepdims=True) if self.external else 0.0
 
     def _added(self, stratum: int, cause: int, reach: Reach) -> StepHazard:
-        events = PseudoEvents.of(self.data, stratum, self.rule, reach.given, cause + 1)
-        return events.hazard(1 / reach.share)
+        if (key := (stratum, cause, reach.given)) not in self._events:
+            self._events[key] = PseudoEvents.of(
+                self.data, stratum, self.rule, reach.given, cause + 1
+            )
+        return self._events[key].hazard(1 / reach.share)
 
     @cached_property
     def _estimated_predictor(self) -> Array:
@@ -94,7 +99,8 @@ class FamilyLaw(HazardLaw):
     @cached_property
     def _exposure(self) -> tuple[Array, Array, Array]:
         """Distinct times; at each, the weight that leaves less that which enters, and deaths."""
-        outcome, weights = self.data.outcome, np.exp(self._estimated_predictor.clip(max=300)).sum(0)
+        outcome = self.data.outcome
+        weights = np.exp(self._estimated_predictor.clip(max=WIDEST_PREDICTOR)).sum(axis=0)
         times, index = np.unique([outcome.entry.clip(0), outcome.time], return_inverse=True)
         entered, left = index.reshape(2, -1)
         net = np.bincount(left, weights, len(times)) - np.bincount(entered, weights, len(times))

@@ -31,11 +31,10 @@ def baseline_pull(law: HazardLaw, centre: Array, covariance: Array, others: Draw
 
 def pull_in_draws(law: HazardLaw, draws: Draws) -> Array:
     """`baseline_pull` at a posterior; 0 where there is none, or too few draws to tell."""
-    beta = draws.get("beta", np.zeros((1, 0)))
+    if (beta := draws.get("beta")) is None:
+        return np.zeros(0)
     if law.by_ranks or len(beta) < 10 * beta.shape[1] or not (np.ptp(beta, axis=0) > 0).all():
         return np.zeros(beta.shape[1])
-    if not beta.size:
-        return np.zeros(0)
     others = {name: np.median(values, axis=0, keepdims=True) for name, values in draws.items()}
     return baseline_pull(law, beta.mean(axis=0), np.atleast_2d(np.cov(beta.T)), others)
 
