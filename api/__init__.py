@@ -2,9 +2,9 @@
 
 from . import diagnostics, models, samplers
 from .core import datasets
-from .core.notices import DataWarning, PriorWarning, SamplingWarning
-from .core.polya_tree import PolyaTree
+from .core.numerics.messages import DataWarning, PriorWarning, SamplingWarning
 from .models import processes
+from .models.trees.distribution import PolyaTree
 from .posterior.bands import band, contrast
 from .posterior.description import describe_prior
 from .posterior.functionals import (
@@ -20,7 +20,7 @@ from .posterior.functionals import (
 )
 from .posterior.jump_list import jumps
 from .posterior.newdata import CovariatePath, Population, Predictor
-from .posterior.plots import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
+from .posterior.plots.curves import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
 from .posterior.predictive import compare, compute_log_likelihood, posterior_predictive
 from .posterior.sampling import sample
 from .posterior.tables import summary, survival_table

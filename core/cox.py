@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .arrays import Array
-from .cox_likelihood import TIES, CoxLikelihood, CoxTerms
-from .data import SurvivalData, read
-from .design_checks import unidentified
-from .display import ShownAsTable
+from .data.design_checks import unidentified
+from .data.risk_sets import RiskSets
+from .data.survival_data import SurvivalData, read
 from .estimators import Z95
-from .notices import DataWarning, some, warn
-from .risk_sets import RiskSets
+from .likelihoods.classical import TIES, CoxLikelihood, CoxTerms
+from .numerics.arrays import Array
+from .numerics.display import ShownAsTable
+from .numerics.messages import DataWarning, some, warn
 
 
 @dataclass(frozen=True, repr=False)

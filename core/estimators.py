@@ -12,12 +12,12 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
-from .arrays import Array
-from .data import read
-from .display import ShownAsTable
-from .outcomes import Outcome
-from .risk_sets import RiskSets
-from .rounding import snap
+from .data.outcomes import Outcome
+from .data.risk_sets import RiskSets
+from .data.rounding import snap
+from .data.survival_data import read
+from .numerics.arrays import Array
+from .numerics.display import ShownAsTable
 
 Z95 = float(special.ndtri(0.975))
 

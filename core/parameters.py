@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Draws
-from .base import Base
+from .bases.distributions import Base
+from .numerics.arrays import Array, Draws
 
 LEARNED = "learned"
 """Stands for a parameter that has a prior of its own, and whose values are in the draws."""

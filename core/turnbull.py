@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
-from .arrays import Array, group_rows
-from .data import read
+from .data.outcomes import Outcome
+from .data.survival_data import read
 from .estimators import StepEstimate
-from .interval_cells import IntervalCells
-from .notices import DataWarning, warn
-from .outcomes import Outcome
+from .likelihoods.interval_cells import IntervalCells
+from .numerics.arrays import Array, group_rows
+from .numerics.messages import DataWarning, warn
 
 _TOLERANCE = 1e-10
 _MOST_STEPS = 20_000

@@ -3,9 +3,11 @@
 from ..core.cox import cox
 from ..core.estimators import aalen_johansen, kaplan_meier, nelson_aalen
 from ..core.turnbull import turnbull
-from .bvm import bernstein_von_mises
+from .bvm.check import bernstein_von_mises
+from .bvm.exponential_limit import exponential_total_variation, plot_exponential_limit
+from .bvm.parametric import normal_limit
+from .bvm.plots import plot_curve_limit, plot_normal_limit
 from .concentration_path import plot_concentration_path
-from .exponential_limit import exponential_total_variation, plot_exponential_limit
 from .hazard_trend import proportional_hazards
 from .imputations import (
     dirichlet_mixture,
@@ -13,12 +15,10 @@ from .imputations import (
     minimal_order,
     small_concentration_limit,
 )
-from .limit_plots import plot_curve_limit, plot_normal_limit
-from .parametric import normal_limit
 from .predictive_check import plot_predictive_survival
 from .prior_checks import prior_sensitivity, process_conditions
-from .scenario import Scenario
-from .study import plot_study, simulation_study
+from .simulation.scenario import Scenario
+from .simulation.study import plot_study, simulation_study
 from .susarla import susarla_van_ryzin
 
 __all__ = [

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.turnbull import turnbull_of
-from ..posterior.canvas import REFERENCE, panels
+from ..posterior.plots.canvas import REFERENCE, panels
 from .imputations import Imputations
 
 

@@ -8,14 +8,14 @@ import pandas as pd
 import xarray as xr
 from scipy import stats
 
-from ..core.arrays import Array
-from ..core.cox_likelihood import CoxLikelihood
-from ..core.display import ShownAsTable
 from ..core.estimators import Z95, kaplan_meier_of
+from ..core.likelihoods.classical import CoxLikelihood
+from ..core.numerics.arrays import Array
+from ..core.numerics.display import ShownAsTable
+from ..models.levy.law import HazardLaw
 from ..posterior.bands import band
-from ..posterior.canvas import COLORS, REFERENCE, literal, wrapped
 from ..posterior.fit import open_fit
-from ..samplers.laws.hazard import HazardLaw
+from ..posterior.plots.canvas import COLORS, REFERENCE, literal, wrapped
 
 
 @dataclass(frozen=True, repr=False)

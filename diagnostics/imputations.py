@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..core.arrays import Array
-from ..core.base import log_mass
-from ..core.base_choice import fixed_base
-from ..core.data import read
-from ..core.frames import read_numbers
-from ..core.interval_cells import IntervalCells
+from ..core.bases.choice import fixed_base
+from ..core.bases.distributions import log_mass
+from ..core.data.frames import read_numbers
+from ..core.data.rounding import snap
+from ..core.data.survival_data import read
+from ..core.likelihoods.interval_cells import IntervalCells
+from ..core.numerics.arrays import Array
 from ..core.parameters import positive
-from ..core.rounding import snap
 
 MOST_TERMS = 300_000
 """The most vectors of counts by cell that a mixture may have."""

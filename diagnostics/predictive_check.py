@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.data.outcomes import Outcome
 from ..core.estimators import kaplan_meier_of
-from ..core.outcomes import Outcome
-from ..posterior.canvas import COLORS, literal, wrapped
+from ..core.numerics.arrays import Array
 from ..posterior.fit import open_fit
+from ..posterior.plots.canvas import COLORS, literal, wrapped
 from ..posterior.predictive import posterior_predictive
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.display import ShownAsTable
-from ..core.process_conditions import Conditions, check_conditions
+from ..core.numerics.display import ShownAsTable
+from ..models.levy.conditions import Conditions, check_conditions
+from ..models.levy.law import HazardLaw
 from ..posterior.bands import band, posterior_median
-from ..posterior.canvas import COLORS, literal, panels
 from ..posterior.description import law_of
+from ..posterior.plots.canvas import COLORS, literal, panels
 from ..posterior.sampling import sample
-from ..samplers.laws.hazard import HazardLaw
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Array
-from .curve_limit import CurveLimit
+from ..core.numerics.arrays import Array
+from .bvm.curve_limit import CurveLimit
 
 THRESHOLDS = {
     "shift": (0.4, 0.8, "is {:.2g} standard errors from the classical estimate"),

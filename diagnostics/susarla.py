@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import Array
-from ..core.base_choice import fixed_base, hazard_base
-from ..core.data import read
-from ..core.frames import read_numbers
+from ..core.bases.choice import fixed_base, hazard_base
+from ..core.bases.pseudo_events import RULE, reference_dirichlet
+from ..core.data.frames import read_numbers
+from ..core.data.risk_sets import RiskSets
+from ..core.data.rounding import snap
+from ..core.data.survival_data import read
+from ..core.numerics.arrays import Array
 from ..core.parameters import positive
-from ..core.pseudo_events import RULE, reference_dirichlet
-from ..core.risk_sets import RiskSets
-from ..core.rounding import snap
 
 
 def susarla_van_ryzin(

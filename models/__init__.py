@@ -1,15 +1,15 @@
 """One factory for each prior. Each takes a formula and a frame, and returns a `pm.Model`."""
 
-from .densities import exponential_gamma, polya_tree
-from .dirichlet import dirichlet_process, observable_dirichlet
-from .hazard import (
+from .levy.factory import (
     beta_process,
     compound_poisson,
     gamma_process,
     neutral_to_the_right,
     proportional_hazards,
 )
-from .sticks import stick_breaking
+from .observables.factory import dirichlet_process, observable_dirichlet
+from .sticks.factory import stick_breaking
+from .trees.factory import exponential_gamma, polya_tree
 
 __all__ = [
     "beta_process",

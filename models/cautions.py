@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import Array
 from ..core.cox import fit_cox
-from ..core.data import SurvivalData
-from ..core.design_checks import unidentified
+from ..core.data.design_checks import unidentified
+from ..core.data.risk_sets import RiskSets
+from ..core.data.survival_data import SurvivalData
 from ..core.estimators import kaplan_meier_of
-from ..core.groups import groups_by_term
-from ..core.notices import PriorWarning, rows_at, some, warn
-from ..core.process_conditions import bias_in_standard_errors
-from ..core.processes import CompoundPoisson
-from ..core.risk_sets import RiskSets
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import PriorWarning, rows_at, some, warn
 from ..core.turnbull import turnbull_of
-from ..core.wide_marginal import WIDEST_PREDICTOR
-from ..samplers.laws.hazard import HazardLaw
+from .levy.conditions import bias_in_standard_errors
+from .levy.engine.wide_marginal import WIDEST_PREDICTOR
+from .levy.law import HazardLaw
+from .levy.processes import CompoundPoisson
+from .sticks.groups import groups_by_term
 
 _COARSEST_ROUNDING = 2.5  # posterior sd
 _BIAS_THAT_MATTERS = 0.25  # standard errors

@@ -1,8 +1,8 @@
 """The Lévy processes that `neutral_to_the_right` and `proportional_hazards` take."""
 
-from ..core.custom_process import CustomProcess
 from ..core.parameters import Piecewise
-from ..core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
+from .levy.custom import CustomProcess
+from .levy.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
 
 __all__ = [
     "BetaProcess",

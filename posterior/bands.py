@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from ..core.arrays import Array
-from ..core.notices import SamplingWarning, some, warn
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import SamplingWarning, some, warn
 
 _SAMPLE = ("chain", "draw")
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.cox import fit_cox
+from ..core.data.outcomes import Outcome
 from ..core.estimators import aalen_johansen_of, kaplan_meier_of, nelson_aalen_of
-from ..core.outcomes import Outcome
+from ..core.numerics.arrays import Array
 from ..core.turnbull import turnbull_of
-from ..samplers.laws.hazard import HazardLaw
+from ..models.levy.law import HazardLaw
 from .query import Query
 
 _ESTIMATORS = {

@@ -9,10 +9,10 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from ..core import schema
-from ..core.notices import shortened, some
-from ..samplers.laws.law import Law
+from ..core.law import Law
+from ..core.numerics.messages import shortened, some
+from ..models.storage.reader import decode, read_record, read_tables, reading
 from ..samplers.plan import LIKELIHOOD, describe_distribution
-from ..samplers.storage.reader import decode, read_record, read_tables, reading
 from .fit import open_fit
 
 CHANGES = "bnpsurv_changes"

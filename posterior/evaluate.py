@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, Draws, batches, group_rows
-from ..core.compiled import in_threads
-from ..core.curves import Curves, Reach
-from ..core.step_curves import StepCurves
-from ..samplers.laws.hazard import HazardLaw
+from ..core.curves.interface import Curves, Reach
+from ..core.curves.steps import StepCurves
+from ..core.numerics.arrays import Array, Draws, batches, group_rows
+from ..core.numerics.compiling import in_threads
+from ..core.numerics.progress import tracked
+from ..models.levy.law import HazardLaw
 from .fit import Fit
 from .newdata import Selection
-from .progress import tracked
 
 MOST_VALUES = 250_000_000
 """The largest result, in numbers: 2 GB."""

@@ -7,12 +7,12 @@ import numpy as np
 import xarray as xr
 
 from ..core import schema
-from ..core.arrays import Array, Draws
-from ..core.notices import SamplingWarning, some, warn
-from ..samplers.laws.law import Law
-from ..samplers.storage.migrations import are_respelled_strata
-from ..samplers.storage.path_check import paths_reproduce
-from ..samplers.storage.reader import decode, read_record, read_tables, reading, require
+from ..core.law import Law
+from ..core.numerics.arrays import Array, Draws
+from ..core.numerics.messages import SamplingWarning, some, warn
+from ..models.levy.engine.path_check import paths_reproduce
+from ..models.storage.migrations import are_respelled_strata
+from ..models.storage.reader import decode, read_record, read_tables, reading, require
 
 _MOST_VALUES = 1_000_000_000
 _SAMPLE_DIMS = ("chain", "draw")

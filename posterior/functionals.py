@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import Array
-from ..core.curves import Curves, Reach
-from ..core.frames import read_numbers
-from ..core.notices import some
-from ..core.step_curves import StepCurves
-from ..samplers.laws.observable import ObservableLaw
+from ..core.curves.interface import Curves, Reach
+from ..core.curves.steps import StepCurves
+from ..core.data.frames import read_numbers
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import some
+from ..models.observables.law import ObservableLaw
 from .fit import open_fit
 from .newdata import Selection, select
 from .query import Query

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.arrays import batches
-from ..core.curves import Reach
-from ..core.step_curves import StepCurves
-from ..samplers.laws.hazard import HazardLaw
-from ..samplers.levy_paths import LISTS_EVERY_JUMP_FROM
+from ..core.curves.interface import Reach
+from ..core.curves.steps import StepCurves
+from ..core.numerics.arrays import batches
+from ..models.levy.engine.jumps import LISTS_EVERY_JUMP_FROM
+from ..models.levy.law import HazardLaw
 from .query import Query
 
 _MOST_LISTED = 20_000_000

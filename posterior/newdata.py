@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arrays import Array
-from ..core.columns import Column, as_numbers, label, take
-from ..core.design import Rows
-from ..core.design_checks import REGRESSION_MODELS
-from ..core.frames import Frame
-from ..core.rounding import snap
-from ..core.spelling import twins_of
-from ..samplers.laws.hazard import HazardLaw
+from ..core.data.columns import Column, as_numbers, label, take
+from ..core.data.design import Rows
+from ..core.data.design_checks import REGRESSION_MODELS
+from ..core.data.frames import Frame
+from ..core.data.rounding import snap
+from ..core.data.spelling import twins_of
+from ..core.numerics.arrays import Array
+from ..models.levy.law import HazardLaw
 from .fit import Fit, flat
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import Array
-from ..core.curves import Reach
-from ..core.notices import SamplingWarning, warn
-from ..samplers.laws.law import GibbsLaw
-from ..samplers.paths import PathTooLong
-from .convergence import LARGEST_RHAT, convergence_problems, sampler_stat
+from ..core.curves.interface import Reach
+from ..core.law import GibbsLaw
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import SamplingWarning, warn
+from ..models.levy.engine.paths import PathTooLong
+from ..samplers.convergence import LARGEST_RHAT, convergence_problems, sampler_stat
 from .evaluate import evaluate
 from .fit import Fit
 from .newdata import select

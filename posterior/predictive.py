@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arrays import Array
-from ..core.curves import Curves, Reach
-from ..core.data import SurvivalData
-from ..core.fingerprint import generator_for
-from ..core.outcomes import NO_ENTRY
-from ..core.step_curves import StepCurves
+from ..core.curves.interface import Curves, Reach
+from ..core.curves.steps import StepCurves
+from ..core.data.outcomes import NO_ENTRY
+from ..core.data.survival_data import SurvivalData
+from ..core.numerics.arrays import Array
+from ..samplers.seeds import generator_for
 from .evaluate import Piece, evaluate, refuse_if_too_large
 from .fit import open_fit
 from .newdata import own_rows

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.arrays import Array
-from ..core.curves import Curves, Reach
-from ..core.frames import read_numbers
-from ..core.notices import PriorWarning, some, warn
-from ..core.rounding import snap
+from ..core.curves.interface import Curves, Reach
+from ..core.data.frames import read_numbers
+from ..core.data.rounding import snap
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import PriorWarning, some, warn
 from .evaluate import evaluate
 from .fit import Fit, open_fit
 from .newdata import select

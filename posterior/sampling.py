@@ -13,18 +13,18 @@ import pymc as pm
 import xarray as xr
 
 from ..core import schema
-from ..core.arrays import Array
-from ..core.fingerprint import generator_for
-from ..core.notices import SamplingWarning, warn
-from ..samplers.laws.hazard import HazardLaw
-from ..samplers.laws.law import GibbsLaw
-from ..samplers.laws.pull import pull_in_draws, warn_of_pull
+from ..core.law import GibbsLaw
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import SamplingWarning, warn
+from ..models.levy.law import HazardLaw
+from ..models.levy.pull import pull_in_draws, warn_of_pull
 from ..samplers.plan import Plan
+from ..samplers.routes import Run, Sampled, sample_gibbs, sample_marginal
+from ..samplers.seeds import generator_for
 from .description import CHANGES, changes_to, open_model
 from .fit import open_fit
 from .overview import hide_inner_variables, problems_of, store_curves
 from .predictive import compute_log_likelihood
-from .routes import Run, Sampled, sample_gibbs, sample_marginal
 
 
 @cache

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.arrays import Array, batches
+from ..core.numerics.arrays import Array, batches
 from .bands import band, posterior_median
 from .classical import group_of
 from .fit import Fit

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
-from ..core.arrays import Array
-from ..core.compiled import kernel
+from ..core.numerics.arrays import Array
+from ..core.numerics.compiling import kernel
 
 _WARM_UP = 20
 _MOST_RESCALING = 100.0

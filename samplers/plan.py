@@ -10,8 +10,8 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 
-from ..core.arrays import Array
-from .laws.law import Law
+from ..core.law import Law
+from ..core.numerics.arrays import Array
 
 LIKELIHOOD = "likelihood"
 _ONE_CALL_AT_A_TIME = threading.Lock()  # a PyTensor function keeps its inputs in shared storage

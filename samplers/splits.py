@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from ..core.arrays import Array, Draws
-from ..core.compiled import kernel
-from .laws.law import Hyperpriors
-from .streams import log_gamma, uniform
+from ..core.law import Hyperpriors
+from ..core.numerics.arrays import Array, Draws
+from ..core.numerics.compiling import kernel
+from ..core.numerics.streams import log_gamma, uniform
 
 _LATTICE_POINTS = 32
 

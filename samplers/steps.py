@@ -13,11 +13,11 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 from scipy.special import ndtri
 
-from ..core.arrays import Array
-from ..core.notices import some
-from .laws.law import GibbsLaw, Hyperpriors
+from ..core.law import GibbsLaw, Hyperpriors
+from ..core.numerics.arrays import Array
+from ..core.numerics.messages import some
+from ..core.numerics.streams import new_stream, take_uniforms
 from .plan import LIKELIHOOD
-from .streams import new_stream, take_uniforms
 
 
 @dataclass(frozen=True)

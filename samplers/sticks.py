@@ -5,10 +5,10 @@ import math
 import numpy as np
 from scipy.special import gammaln
 
-from ..core.arrays import Array
-from ..core.compiled import kernel
+from ..core.numerics.arrays import Array
+from ..core.numerics.compiling import kernel
+from ..core.numerics.streams import exponential, gamma, log_gamma, uniform
 from .splits import log_shares
-from .streams import exponential, gamma, log_gamma, uniform
 
 
 def sticks_needed(clusters: int, rows: int, concentration: float, tolerance: float) -> int:

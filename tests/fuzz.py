@@ -23,9 +23,9 @@ import xarray as xr
 from helpers import intake
 
 import bnpsurv as bs
-from bnpsurv.core.formula.interpreter import FUNCTIONS
-from bnpsurv.core.formula.parser import parse
-from bnpsurv.core.formula.tree import BINDING
+from bnpsurv.core.data.formula.interpreter import FUNCTIONS
+from bnpsurv.core.data.formula.parser import parse
+from bnpsurv.core.data.formula.tree import BINDING
 
 MARK = "zq7mark"
 """Stands in every name, level and text, so that it shows if any of them reaches the compiler."""

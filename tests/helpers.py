@@ -9,8 +9,8 @@ from arviz_stats.base import array_stats
 from scipy import stats
 
 import bnpsurv as bs
-from bnpsurv.core.data import read
-from bnpsurv.core.outcomes import Outcome
+from bnpsurv.core.data.outcomes import Outcome
+from bnpsurv.core.data.survival_data import read
 
 SIGMAS = 4.5
 """A correct sampler fails one comparison in 150,000."""
@@ -62,7 +62,7 @@ def sample(model, draws=1000, chains=2, **options):
 
 def quick(model, draws=40):
     """A few draws, for tests of properties that hold draw by draw."""
-    with bs.core.notices.silenced():
+    with bs.core.numerics.messages.silenced():
         return sample(model, draws, 1, tune=10)
 
 

@@ -12,7 +12,7 @@ from benchmarks.calibration import coverage, ranks
 from benchmarks.calibration.design import Design
 from benchmarks.calibration.designs import DESIGNS, SMOOTH
 from benchmarks.factories import FACTORIES
-from bnpsurv.core.notices import silenced
+from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.posterior.fit import open_fit
 
 

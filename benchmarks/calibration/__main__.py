@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from bnpsurv.core.numerics.progress import tracked
 from bnpsurv.diagnostics.hazard_trend import holm
-from bnpsurv.posterior.progress import tracked
 
 from ..factories import FACTORIES
 from ..tables import show

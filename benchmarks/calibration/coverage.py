@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 import bnpsurv as bs
-from bnpsurv.core.notices import silenced
+from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.diagnostics import Scenario, simulation_study
 from bnpsurv.diagnostics.hazard_trend import holm
 from bnpsurv.posterior.fit import open_fit

@@ -11,7 +11,7 @@ from scipy import stats
 
 import bnpsurv as bs
 from bnpsurv import models
-from bnpsurv.core.base import Family
+from bnpsurv.core.bases.distributions import Family
 
 CENSORED, COX, VISITS = "Surv(time, event)", "Surv(time, event) ~ x", "Interval(left, right)"
 BASE, WEIGHT = stats.expon(), pm.Gamma.dist(4, 2)

@@ -15,11 +15,11 @@ from pymc.sampling.mcmc import assign_step_methods
 from scipy import special, stats
 
 import bnpsurv as bs
-from bnpsurv.core.curves import Reach
-from bnpsurv.core.step_curves import StepCurves
+from bnpsurv.core.curves.interface import Reach
+from bnpsurv.core.curves.steps import StepCurves
+from bnpsurv.models.observables.law import ObservableLaw
+from bnpsurv.models.trees.sweep import TreeData
 from bnpsurv.posterior.fit import open_fit
-from bnpsurv.samplers.laws.observable import ObservableLaw
-from bnpsurv.samplers.tree_sweep import TreeData
 
 from .priors import CASES
 

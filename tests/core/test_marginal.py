@@ -4,13 +4,18 @@ import slow_twin
 from helpers import tied_rows
 from scipy import special
 
-from bnpsurv.core.base import Family
-from bnpsurv.core.marginal import MarginalLikelihood, _single_death
-from bnpsurv.core.outcomes import Outcome
+from bnpsurv.core.bases.distributions import Family
+from bnpsurv.core.data.outcomes import Outcome
+from bnpsurv.core.data.risk_sets import RiskSets
+from bnpsurv.core.likelihoods.tie_integral import log_tie_integral, workspace
 from bnpsurv.core.parameters import Piecewise
-from bnpsurv.core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
-from bnpsurv.core.risk_sets import RiskSets
-from bnpsurv.core.tie_integral import log_tie_integral, workspace
+from bnpsurv.models.levy.engine.marginal import MarginalLikelihood, _single_death
+from bnpsurv.models.levy.processes import (
+    BetaProcess,
+    BetaStacyProcess,
+    CompoundPoisson,
+    GammaProcess,
+)
 
 BASE = Family("exponential", 5.0)
 

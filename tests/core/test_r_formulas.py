@@ -122,7 +122,7 @@ def test_a_new_row_alone_is_coded_as_it_was_in_the_data(study, formula):
     frame = bs.datasets.load(study)
     found = intake(formula, frame)
     for row in (0, 70, len(frame) - 1):
-        columns = bs.core.frames.Frame(frame.iloc[[row]]).read(found.columns)
+        columns = bs.core.data.frames.Frame(frame.iloc[[row]]).read(found.columns)
         alone = found.design.code(columns, 1)
         np.testing.assert_allclose(alone.design, found.rows[[row]].design, atol=1e-12)
         assert (alone.stratum, alone.offset) == (found.rows.stratum[row], found.rows.offset[row])

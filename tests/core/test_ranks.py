@@ -9,12 +9,17 @@ from helpers import tied_rows
 from scipy import special
 
 import bnpsurv as bs
-from bnpsurv.core.base import Family
-from bnpsurv.core.marginal import MarginalLikelihood
-from bnpsurv.core.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
-from bnpsurv.core.ranks import RankLikelihood
-from bnpsurv.core.risk_sets import RiskSets
-from bnpsurv.core.wide_marginal import wide_log_likelihood
+from bnpsurv.core.bases.distributions import Family
+from bnpsurv.core.data.risk_sets import RiskSets
+from bnpsurv.core.likelihoods.ranks import RankLikelihood
+from bnpsurv.models.levy.engine.marginal import MarginalLikelihood
+from bnpsurv.models.levy.engine.wide_marginal import wide_log_likelihood
+from bnpsurv.models.levy.processes import (
+    BetaProcess,
+    BetaStacyProcess,
+    CompoundPoisson,
+    GammaProcess,
+)
 
 BASE = Family("exponential", 5.0)
 
@@ -121,7 +126,7 @@ def test_the_classical_fit_has_no_wall(ties, veteran):
 def test_the_estimate_from_the_ranks_on_tied_data(leukemia):
 
     frame = leukemia.assign(x=(leukemia["arm"] == "placebo") * 1.0)
-    outcome = bs.core.data.read("Surv(weeks, relapse)", frame, model="").outcome
+    outcome = bs.core.data.survival_data.read("Surv(weeks, relapse)", frame, model="").outcome
     fit = bs.diagnostics.cox("Surv(weeks, relapse) ~ x", frame, ties="ranks")
     below, at, above = (
         by_enumeration(outcome, np.zeros(42), (fit.coef[0] + step) * frame["x"].to_numpy())

@@ -2,7 +2,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from bnpsurv.core import special
+from bnpsurv.core.numerics import vector_maths as special
 
 
 def test_exp_and_log_match_the_c_library():

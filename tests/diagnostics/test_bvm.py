@@ -12,7 +12,7 @@ from bnpsurv.diagnostics import (
     exponential_total_variation,
     normal_limit,
 )
-from bnpsurv.diagnostics.curve_limit import supremum_point
+from bnpsurv.diagnostics.bvm.curve_limit import supremum_point
 
 pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
 

@@ -69,7 +69,7 @@ def test_a_far_censoring_time_lies_in_the_last_leaf():
 @pytest.mark.parametrize("kernel", ["lognormal", "weibull"])
 def test_the_mixture_against_importance_sampling_from_its_prior(kernel):
     data = {"l": [1, 0, 2, 0.5], "r": [1, 1.5, np.inf, 3]}
-    with bs.core.notices.silenced():
+    with bs.core.numerics.messages.silenced():
         fit = sample(
             stick_breaking(
                 "Interval(l, r)",

@@ -276,7 +276,7 @@ def test_the_mixture_regression_recovers_a_crossing():
         "arm": arm,
         "age": rng.normal(size=600),
     }
-    with bs.core.notices.silenced():
+    with bs.core.numerics.messages.silenced():
         fit = sample(
             stick_breaking("Interval(left, right) ~ arm + age", data, kernel="weibull"),
             300,

@@ -142,7 +142,7 @@ def test_paths_have_the_moments_that_likelihood_ratios_give(process):
         more = pd.concat(
             [frame, pd.DataFrame({"a": [0], "t": [time], "e": [False], "o": [offset]})]
         )
-        data = bs.core.data.read(
+        data = bs.core.data.survival_data.read(
             formula, more, model="", supports={"regression", "entry", "offset"}
         )
         ratio = np.exp(

@@ -168,7 +168,7 @@ def test_the_exponential_mode_has_its_closed_form(leukemia):
 @pytest.mark.parametrize("name", MODELS)
 def test_two_runs_can_be_joined(leukemia, name, tmp_path):
     model = MODELS[name](FORMULA, leukemia)
-    with bs.core.notices.silenced():
+    with bs.core.numerics.messages.silenced():
         runs = [sample(model, 10, tune=10, random_seed=seed, cores=1) for seed in (1, 2)]
     xr.concat(runs, "chain").to_netcdf(tmp_path / "fit.nc")
     np.testing.assert_array_equal(
@@ -185,7 +185,7 @@ def test_runs_of_different_models_cannot_be_joined(leukemia):
 
 @pytest.mark.parametrize("name", MODELS)
 def test_arviz_shows_the_parameters_and_the_curve(leukemia, name):
-    with bs.core.notices.silenced():
+    with bs.core.numerics.messages.silenced():
         fit = sample(MODELS[name](FORMULA, leukemia), 20, tune=20, cores=1)
     rows = az.summary(fit).index
     shown = {"beta", "survival", "rate", "effect", "frailty_sd", "concentration"}

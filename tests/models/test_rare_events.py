@@ -9,8 +9,8 @@ from scipy import special, stats
 
 import bnpsurv as bs
 from benchmarks.factories import COX_FACTORIES, FACTORIES
-from bnpsurv.core.curves import Reach
-from bnpsurv.core.pseudo_events import RULE, PseudoEvents
+from bnpsurv.core.bases.pseudo_events import RULE, PseudoEvents
+from bnpsurv.core.curves.interface import Reach
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are no events", "ignore:The data show sep")
 DIRICHLET = ("Dirichlet", "observable Dirichlet", "sticks")

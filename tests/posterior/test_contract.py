@@ -11,7 +11,7 @@ from scipy import stats
 
 import bnpsurv as bs
 from benchmarks.factories import FACTORIES
-from bnpsurv.core.notices import silenced
+from bnpsurv.core.numerics.messages import silenced
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning"),

@@ -11,9 +11,9 @@ from helpers import quick, sample, with_record
 from saved_fits.make import CASES, MISREAD_IN_VERSION_2, answers
 
 import bnpsurv as bs
+from bnpsurv.core.record import encode
 from bnpsurv.core.schema import FORMAT_VERSION
 from bnpsurv.posterior.fit import open_fit
-from bnpsurv.samplers.storage.writer import encode
 
 SAVED = Path(__file__).parents[1] / "saved_fits"
 FILES = sorted(SAVED.glob("*/*.nc"))

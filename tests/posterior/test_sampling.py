@@ -7,7 +7,7 @@ import pytest
 from helpers import SMALL, assert_same_mean, sample
 
 import bnpsurv as bs
-from bnpsurv.posterior import progress
+from bnpsurv.core.numerics import progress
 from bnpsurv.samplers import independence
 
 
@@ -29,7 +29,7 @@ def test_a_posterior_far_from_normal_falls_back_to_nuts():
         "e": rng.random(130) < 0.3,
         "g": np.minimum(np.arange(130) // 2, 40),
     }
-    with bs.core.notices.silenced():
+    with bs.core.numerics.messages.silenced():
         fit = sample(bs.models.beta_process("Surv(t, e) ~ C(g)", data, coef_sd=5), 100, tune=100)
     assert fit["posterior"].attrs["route"] == "pymc"
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bnpsurv.samplers import streams
+from bnpsurv.core.numerics import streams
 
 
 def test_the_generator_is_splitmix64():

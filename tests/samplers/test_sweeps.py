@@ -9,10 +9,10 @@ from helpers import assert_same_mean
 from scipy import stats
 
 import bnpsurv as bs
-from bnpsurv.core.base import Family
-from bnpsurv.core.curves import Reach
-from bnpsurv.core.outcomes import Outcome
-from bnpsurv.samplers.streams import new_stream
+from bnpsurv.core.bases.distributions import Family
+from bnpsurv.core.curves.interface import Reach
+from bnpsurv.core.data.outcomes import Outcome
+from bnpsurv.core.numerics.streams import new_stream
 
 ROWS = 6
 FRAME = {"l": [0.0, 1, 2, 0, 1, 2], "r": [1, 2, np.inf] * 2, "x": [-1.5, -0.5, 0.2, 0.4, 1, 2]}

@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import stats
 
 import bnpsurv as bs
-from bnpsurv.core.notices import silenced
+from bnpsurv.core.numerics.messages import silenced
 
 ARMS = ("leukemia", "Surv(weeks, relapse) ~ arm")
 GROUPS = ("melanoma", "Surv(days, status == 1) ~ ulc")

@@ -1,0 +1,1 @@
+"""Base distributions: the prior guess at the lifetime's law, and its defaults."""

@@ -1,0 +1,1 @@
+"""What any random curve can do, and the curves that fall by jumps."""

@@ -1,0 +1,235 @@
+"""The coding of rows as a design matrix, strata, offsets and clusters."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..numerics.arrays import Array
+from ..numerics.messages import rows_at, some
+from .columns import (
+    Column,
+    as_factor,
+    as_numbers,
+    combine,
+    holds_long_integers,
+    is_text,
+    label,
+    match_levels,
+    refuse_rounded_levels,
+)
+from .formula.interpreter import Interpreter
+from .formula.matrix import Covariates
+from .formula.terms import Terms, is_strata
+from .formula.tree import walk
+from .formula.values import MOST_COEFFICIENTS, MOST_VALUES
+from .outliers import emphasis_of
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows as a model sees them. `design` is (coefficient, row); a new cluster is negative."""
+
+    design: Array
+    offset: Array
+    stratum: Array
+    cluster: Array
+
+    def __len__(self) -> int:
+        return len(self.stratum)
+
+    def __getitem__(self, rows: Any) -> "Rows":
+        return Rows(self.design[:, rows], self.offset[rows], self.stratum[rows], self.cluster[rows])
+
+
+class Design:
+    """The coding of rows, learned from the fitted data and applied unchanged to new data.
+
+    Where an effect differs by stratum, `by_stratum` is set, and covariates are measured from their
+    stratum's mean. Otherwise their origin would reach the priors, as a gap between the strata.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        columns: Mapping[str, Column],
+        positions: Array,
+        most_coefficients: int = MOST_COEFFICIENTS,
+    ) -> None:
+        refuse_long_work(terms, len(positions))
+        self.terms, self._columns = terms, columns
+        self._interpreter = Interpreter()
+        self._covariates = Covariates(terms, min(most_coefficients, MOST_VALUES // len(positions)))
+        self._strata = {node.text: node for node in terms.special["strata"]}
+        groups = [self._groups(node, positions) for node in self._strata.values()]
+        self._levels = [group.categories.tolist() for group in groups]
+        stratum, firsts = combine(groups) if groups else (np.zeros(len(positions), np.int64), [0])
+        codes = np.array([group.codes[firsts] for group in groups]).reshape(-1, len(firsts))
+        self._combinations = list(map(tuple, codes.T.tolist()))
+        self.strata = [self._stratum_label(codes) for codes in self._combinations]
+        cluster, self.clusters = np.full(len(positions), -1), []
+        for node in terms.special["frailty"]:
+            members = self._groups(node, positions)
+            cluster, self.clusters = members.codes.astype(np.int64), members.categories.tolist()
+        design = self._matrix(columns, positions)
+        self.coefficients, self.term_of = self._covariates.names, self._covariates.term_of
+        self.by_stratum = any(map(is_strata, terms.factors))
+        if self.by_stratum:
+            self._centres = group_means(design, stratum)
+            design -= self._centres[:, stratum]
+        self.rows = Rows(design, self._offset(columns, positions), stratum, cluster)
+
+    def _groups(self, node: Any, positions: Array) -> pd.Categorical:
+        groups = as_factor(self._interpreter.rows(node, self._columns))
+        if (groups.codes < 0).any():
+            raise ValueError(
+                f"{node.text!r} has no value in {rows_at(groups.codes < 0, positions)}."
+            )
+        return groups
+
+    def _stratum_label(self, codes: tuple[int, ...]) -> str:
+        parts = zip(self._strata, self._levels, codes, strict=True)
+        return ", ".join(f"{name}={label(levels[code])}" for name, levels, code in parts) or "all"
+
+    def _matrix(self, columns: Mapping[str, Column], positions: Array) -> Array:
+        design = self._covariates(columns, positions)
+        for name, values in zip(self._covariates.names, design, strict=True):
+            _require_finite(name, values, positions)
+        return design
+
+    def _offset(self, columns: Mapping[str, Column], positions: Array) -> Array:
+        total = np.zeros(len(positions))
+        for node in self.terms.special["offset"]:
+            total += as_numbers(node.text, self._interpreter.rows(node, columns))
+            _require_finite(node.text, total, positions)
+        return total
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.rows.design.mean(axis=1)
+
+    @cached_property
+    def covariance(self) -> Array:
+        centred = self.rows.design - self.mean[:, None]
+        return centred @ centred.T / len(self.rows)
+
+    @cached_property
+    def emphasis(self) -> Array:
+        """Each row's weight in `centre` and `typical_covariance`: 1, unless it is an outlier."""
+        return emphasis_of(self._covariates.measurements(self._columns), len(self.rows))
+
+    @cached_property
+    def centre(self) -> Array:
+        """The mean row, which outliers do not move."""
+        return np.average(self.rows.design, axis=1, weights=self.emphasis)
+
+    @cached_property
+    def typical_covariance(self) -> Array:
+        return self.covariance_within(np.zeros(len(self.rows), np.int64))
+
+    @cached_property
+    def spread(self) -> Array:
+        """The sd of each covariate, which outliers do not inflate."""
+        return np.sqrt(np.diag(self.typical_covariance))
+
+    def covariance_within(self, group: Array) -> Array:
+        rows, emphasis = self.rows, self.emphasis
+        centred = rows.design - group_means(rows.design, group, emphasis)[:, group]
+        centred *= np.sqrt(emphasis)
+        return centred @ centred.T / (emphasis.mean() * (len(rows) - group.max()))
+
+    @cached_property
+    def whitening(self) -> Array:
+        return whitening_of(self.typical_covariance)
+
+    def code(self, columns: Mapping[str, Column], count: int) -> Rows:
+        """Code new rows. A row whose cluster is absent or missing belongs to a new one."""
+        columns, positions = dict(columns), np.arange(count)
+        for name in self.terms.columns("covariates", "offset", "strata"):
+            if name not in columns:
+                raise ValueError(f"A value is needed for the column {name!r}{self._known(name)}.")
+            if (missing := pd.isna(columns[name])).any():
+                raise ValueError(f"{name!r} is missing in {rows_at(missing)}{self._known(name)}.")
+            if isinstance(fitted := self._columns[name], pd.Categorical):
+                codes = match_levels(name, columns[name], fitted.categories.tolist())
+                columns[name] = pd.Categorical.from_codes(codes, fitted.categories)
+            elif not (holds_long_integers(fitted) and holds_long_integers(columns[name])):
+                columns[name] = as_numbers(name, columns[name])
+        design, stratum = self._matrix(columns, positions), self._stratum(columns, count)
+        if self.by_stratum:
+            design -= self._centres[:, stratum]
+        return Rows(
+            design, self._offset(columns, positions), stratum, self._cluster(columns, count)
+        )
+
+    def _known(self, name: str) -> str:
+        if name not in self.terms.columns("strata") and not is_text(self._columns[name]):
+            return ""
+        return f"; its levels are {some(map(label, as_factor(self._columns[name]).categories), 30)}"
+
+    def _stratum(self, columns: Mapping[str, Column], count: int) -> Array:
+        if not self._strata:
+            return np.zeros(count, np.int64)
+        codes = [
+            _match_groups(name, self._interpreter.rows(node, columns), levels)
+            for (name, node), levels in zip(self._strata.items(), self._levels, strict=True)
+        ]
+        known = {combination: index for index, combination in enumerate(self._combinations)}
+        wanted = list(zip(*(part.tolist() for part in codes), strict=True))
+        if unseen := set(wanted) - known.keys():
+            raise ValueError(
+                f"The fitted data has no stratum {self._stratum_label(min(unseen))!r}. "
+                f"The known strata are {some(map(repr, self.strata), 30)}."
+            )
+        return np.array([known[combination] for combination in wanted])
+
+    def _cluster(self, columns: Mapping[str, Column], count: int) -> Array:
+        cluster, names = np.full(count, -1), self.terms.columns("frailty")
+        if self.clusters and all(name in columns for name in names):
+            node = self.terms.special["frailty"][0]
+            given = ~np.any([pd.isna(columns[name]) for name in names], axis=0)
+            if given.any():
+                values = self._interpreter.rows(node, {k: columns[k][given] for k in names})
+                cluster[given] = _match_groups(node.text, values, self.clusters)
+        return cluster
+
+
+def _match_groups(name: str, values: Column, levels: list[Any]) -> Array:
+    if not isinstance(levels[0], float):
+        refuse_rounded_levels(name, values)
+    elif holds_long_integers(values):
+        values = as_numbers(name, values)
+    return match_levels(name, values, levels)
+
+
+def refuse_long_work(terms: Terms, rows: int) -> None:
+    if (steps := sum(1 for _ in walk(*terms.expressions))) * rows > MOST_VALUES:
+        raise ValueError(
+            f"The formula's {steps:,} parts on {rows:,} rows make more than {MOST_VALUES:,} "
+            "values. Compute the covariates as columns."
+        )
+
+
+def group_means(design: Array, group: Array, weights: Array | None = None) -> Array:
+    """As (coefficient, group)."""
+    sizes = np.bincount(group, weights)
+    totals = [np.bincount(group, x if weights is None else x * weights) for x in design]
+    return np.reshape(totals, (len(design), len(sizes))) / sizes
+
+
+def whitening_of(covariance: Array) -> Array:
+    """A triangular B such that Bᵀ x has uncorrelated entries of variance 1."""
+    spread = np.sqrt(np.diag(covariance))
+    root = np.linalg.cholesky(covariance / np.outer(spread, spread))
+    return np.linalg.inv(root).T / spread[:, None]
+
+
+def _require_finite(name: str, values: Array, positions: Array) -> None:
+    if (wrong := ~np.isfinite(values)).any():
+        raise ValueError(
+            f"{name!r} is infinite or undefined in {rows_at(wrong, positions)}. "
+            "Correct those rows, or change the transformation."
+        )

@@ -1,0 +1,227 @@
+"""Who is at risk when, for sums over risk sets in time linear in the rows.
+
+Each stratum's time axis is cut into cells (start, end] at every entry time, exit time and extra
+break, so that the risk set is constant inside a cell. At risk at t means entry < t ≤ exit.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..numerics.arrays import Array
+from ..numerics.compiling import kernel, leaf
+from ..numerics.log_spans import Spans
+from .outcomes import Outcome
+
+
+class Layout(NamedTuple):
+    """Index arrays for the kernels. Rows are in the order of `RiskSets.order`."""
+
+    stratum_rows: Array
+    stratum_cells: Array
+    stratum_deaths: Array
+    first_row: Array  # by cell: the first row that exits at its end or later
+    death_cell: Array  # by death time: its cell, first dying row, and first surviving row
+    first_dead: Array
+    first_survivor: Array
+    by_entry: Array  # the rows sorted by stratum and entry; empty without delayed entry
+    first_waiting: Array  # by cell: the first of `by_entry` that has not entered before its end
+    entry_cell: Array  # by row: the first cell in which it is at risk
+
+
+class RiskSets:
+    """The risk sets of one cause. Causes that share a time act in the order of their codes."""
+
+    def __init__(
+        self,
+        outcome: Outcome,
+        stratum: Array | int,
+        strata: int,
+        cause: int | None = None,
+        breaks: Array | None = None,
+    ) -> None:
+        """`cause` is None for any event."""
+        status = outcome.status
+        fate = np.where(status == 0, 2, 1 if cause is None else np.sign(status - cause) + 1)
+        extra = np.zeros(0) if breaks is None else breaks[breaks < outcome.time.max()]
+        delayed = bool((outcome.entry >= 0).any())
+        entry = outcome.entry[: len(outcome) if delayed else 0]
+        times, rank = np.unique(np.concatenate([outcome.time, entry, extra]), return_inverse=True)
+        # One integer key for (stratum, time) lets a single search serve all strata.
+        span, count = len(times), len(outcome)
+        exit_key = stratum * span + rank[:count]
+        key = 3 * exit_key + fate
+        self.order = np.argsort(key, kind="stable")
+        key, exit_key = key[self.order], exit_key[self.order]
+        entry_key = (stratum * span + rank[count : 2 * count])[self.order] if delayed else rank[:0]
+        break_key = np.add.outer(np.arange(strata) * span, rank[count + len(entry) :]).ravel()
+        cells = np.concatenate([exit_key, entry_key, break_key])
+        cells = _distinct(np.sort(cells) if len(cells) > count else cells)
+        cells = cells[times[cells % span] >= 0]
+        deaths = _distinct(exit_key[key % 3 == 1])
+        bounds = np.arange(strata + 1) * span
+        by_entry = np.argsort(entry_key, kind="stable")
+        self.layout = layout = Layout(
+            np.searchsorted(exit_key, bounds),
+            np.searchsorted(cells, bounds),
+            np.searchsorted(deaths, bounds),
+            np.searchsorted(exit_key, cells),
+            np.searchsorted(cells, deaths),
+            np.searchsorted(key, 3 * deaths + 1),
+            np.searchsorted(key, 3 * deaths + 2),
+            by_entry,
+            np.searchsorted(entry_key[by_entry], cells if delayed else cells[:0]),
+            np.searchsorted(cells, entry_key, side="right"),
+        )
+        self.end = times[cells % span]
+        self.start = np.append(0.0, self.end[:-1])
+        self.start[layout.stratum_cells[:-1]] = 0.0
+        self.death_time = self.end[layout.death_cell]
+        self.deaths = layout.first_survivor - layout.first_dead
+        self.dead = key % 3 == 1
+        stop = layout.first_waiting if delayed else layout.stratum_rows[cells // span + 1]
+        self.at_risk = stop - layout.first_row
+        self.survivors = stop[layout.death_cell] - layout.first_survivor
+
+    def cells_of(self, stratum: int) -> slice:
+        return slice(*self.layout.stratum_cells[stratum : stratum + 2])
+
+    def deaths_of(self, stratum: int) -> slice:
+        """The stratum's part of any array that runs over death times."""
+        return slice(*self.layout.stratum_deaths[stratum : stratum + 2])
+
+    def rows_of(self, stratum: int) -> slice:
+        return slice(*self.layout.stratum_rows[stratum : stratum + 2])
+
+    @property
+    def widest_plain_range(self) -> float:
+        """The range of η up to which plain sums of exp(η) neither overflow nor cancel."""
+        return 40.0 if len(self.layout.by_entry) else 600.0
+
+    @cached_property
+    def cell_spans(self) -> Spans:
+        """The cells in which each sorted row is at risk."""
+        layout, rows = self.layout, np.arange(len(self.order))
+        by_stratum = np.repeat(layout.stratum_cells[:-1], np.diff(layout.stratum_rows))
+        first = layout.entry_cell if len(layout.by_entry) else by_stratum
+        return Spans.of(first, np.searchsorted(layout.first_row, rows, "right"), len(self.end))
+
+    @cached_property
+    def death_spans(self) -> Spans:
+        """The death times that each sorted row survives."""
+        first = np.searchsorted(self.layout.death_cell, self.cell_spans.first)
+        stop = np.searchsorted(self.layout.first_survivor, np.arange(len(self.order)), "right")
+        return Spans.of(first, stop, len(self.deaths))
+
+    def sums(self, values: Array) -> tuple[Array, Array]:
+        """Sums of sorted rows' values at each death time: over those who die, and who survive."""
+        values, layout = np.ascontiguousarray(values, dtype=float), self.layout
+        in_cell, surviving = np.empty(len(self.end)), np.empty(len(self.deaths))
+        scratch = np.empty((4, len(values) + 1))
+        for stratum in range(len(layout.stratum_rows) - 1):
+            risk_sums(layout, stratum, values, scratch, in_cell, surviving)
+        index = np.repeat(np.arange(len(self.deaths)), self.deaths)
+        return np.bincount(index, values[self.dead], len(self.deaths)), surviving
+
+    def spread(self, by_death: Array) -> Array:
+        """The transpose of `sums`: for each sorted row, the total over death times it survives."""
+        result, in_cell = np.zeros(len(self.order)), np.zeros(len(self.end))
+        by_death = np.ascontiguousarray(by_death, dtype=float)
+        for stratum in range(len(self.layout.stratum_rows) - 1):
+            spread_to_rows(self.layout, stratum, in_cell, by_death, result)
+        return result
+
+
+def _distinct(ordered: Array) -> Array:
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
+
+
+@leaf
+def risk_sums(
+    layout: Layout, stratum: int, values: Array, scratch: Array, in_cell: Array, surviving: Array
+) -> None:
+    """Sum `values` over those at risk in each cell, and over those who survive each death time.
+
+    `scratch` is (4, rows + 1). Only the stratum's part of each array is read or written.
+    """
+    first, last = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
+    cells = range(layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1])
+    deaths = range(layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1])
+    first_row, first_survivor = layout.first_row, layout.first_survivor
+    if len(layout.by_entry) == 0:
+        later, total = scratch[0], 0.0
+        later[last] = 0.0
+        for i in range(last - 1, first - 1, -1):
+            total += values[np.uint64(i)]
+            later[np.uint64(i)] = total
+        for k in cells:
+            in_cell[np.uint64(k)] = later[np.uint64(first_row[np.uint64(k)])]
+        for k in deaths:
+            surviving[np.uint64(k)] = later[np.uint64(first_survivor[np.uint64(k)])]
+        return
+    # Those at risk are those yet to exit less those yet to enter. The difference can cancel, so
+    # each sum carries its rounding error along.
+    positive = True
+    for part in range(2):
+        high, low = 0.0, 0.0
+        scratch[2 * part, last], scratch[2 * part + 1, last] = 0.0, 0.0
+        for i in range(last - 1, first - 1, -1):
+            value = values[layout.by_entry[i] if part else i]
+            positive &= value > 0.0
+            total = high + value
+            rounded = total - high
+            low += (high - (total - rounded)) + (value - rounded)
+            high = total
+            scratch[2 * part, i], scratch[2 * part + 1, i] = high, low
+    for k in cells:
+        in_cell[k] = _entered(layout, values, scratch, first_row[k], k, last, positive)
+    for k in deaths:
+        cell = layout.death_cell[k]
+        surviving[k] = _entered(layout, values, scratch, first_survivor[k], cell, last, positive)
+
+
+@leaf
+def _entered(
+    layout: Layout, values: Array, sums: Array, row: int, cell: int, last: int, positive: bool
+) -> float:
+    """The sum over rows from `row` on that have entered by `cell`."""
+    waiting = layout.first_waiting[cell]
+    if waiting == row:
+        return 0.0
+    total = (sums[0, row] - sums[2, waiting]) + (sums[1, row] - sums[3, waiting])
+    # Weights are positive. Signed values may rightly sum to 0, and are never summed again.
+    if not positive or total >= 1e-16 * sums[0, row]:
+        return total
+    total = 0.0
+    for i in range(row, last):
+        if layout.entry_cell[i] <= cell:
+            total += values[i]
+    return total
+
+
+@kernel
+def spread_to_rows(
+    layout: Layout, stratum: int, by_cell: Array, by_death: Array, result: Array
+) -> None:
+    """The transpose of `risk_sums`, written into the stratum's part of `result`."""
+    first, last = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
+    cells = range(layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1])
+    delayed = len(layout.by_entry) > 0
+    joins, leaves = np.zeros(last - first + 1), np.zeros(last - first + 1)
+    for k in cells:
+        joins[layout.first_row[k] - first] += by_cell[k]
+        if delayed:
+            leaves[layout.first_waiting[k] - first] += by_cell[k]
+    for k in range(layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1]):
+        joins[layout.first_survivor[k] - first] += by_death[k]
+        if delayed:
+            leaves[layout.first_waiting[layout.death_cell[k]] - first] += by_death[k]
+    total = 0.0
+    for i in range(first, last):
+        total += joins[i - first]
+        result[i] = total
+    total = 0.0
+    for i in range(first, last if delayed else first):
+        total += leaves[i - first]
+        result[layout.by_entry[i]] -= total

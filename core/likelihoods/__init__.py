@@ -1,0 +1,1 @@
+"""The parts of likelihoods that classical estimators and priors share."""

@@ -1,0 +1,129 @@
+"""The likelihood of the ranks, which owes nothing to the baseline or to its prior.
+
+Kalbfleisch and Prentice, *Marginal likelihoods based on Cox's regression and life model*. Each
+death time gives the chance that those who die are the first of its risk set to do so:
+
+    R⁺ ∫ Π_j (1 − e^{−y w_j}) e^{−y R⁺} dy,   or 1 where nobody survives.
+
+Without ties that is Cox's partial likelihood.
+"""
+
+import math
+
+import numpy as np
+
+from ..data.risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
+from ..numerics import vector_maths as special
+from ..numerics.arrays import Array
+from ..numerics.compiling import kernel, leaf
+from ..numerics.log_spans import log_totals, shared_out
+from .jump_density import GAMMA, JumpDensity
+from .tie_integral import log_tie_integral, workspace
+
+_FLAT = JumpDensity(GAMMA, 1.0, 0.0)
+_LOG_SURVIVING = 3.0  # ties are scaled to this log R⁺, from which the integral's series applies
+_LEAST_RATIO, _MOST_RATIO = -100.0, 50.0  # past these, a factor is linear in w, or is 1
+
+
+class RankLikelihood:
+    """log L for one cause, as a function of η in the order of `risk_sets.order`."""
+
+    def __init__(self, risk_sets: RiskSets) -> None:
+        self.risk_sets = risk_sets
+
+    def __call__(self, predictor: Array) -> Array:
+        """log L for each row of `predictor`, which is (draw, row)."""
+        return self._evaluate(predictor, np.zeros(0))
+
+    def with_gradient(self, predictor: Array) -> tuple[float, Array]:
+        """log L and its gradient, for a `predictor` of one draw."""
+        gradient = np.zeros(predictor.shape[1])
+        return float(self._evaluate(predictor, gradient)[0]), gradient
+
+    def _evaluate(self, predictor: Array, gradient: Array) -> Array:
+        sets = self.risk_sets
+        values = _plain(_FLAT, sets.layout, sets.widest_plain_range, predictor, gradient)
+        for draw in np.flatnonzero(np.isnan(values)):
+            eta, values[draw] = predictor[draw], -np.inf
+            if np.isfinite(eta).all():
+                logs = log_totals(sets.death_spans, eta)
+                table, work = np.empty((2, len(logs))), workspace(len(eta))
+                spare = np.empty(len(eta))
+                values[draw] = _deaths(_FLAT, sets.layout, eta, logs, table, spare, work, gradient)
+                if len(gradient):
+                    gradient -= shared_out(sets.death_spans, eta, logs, table[1])
+        return values
+
+
+@leaf
+def _deaths(
+    flat: JumpDensity,
+    layout: Layout,
+    eta: Array,
+    log_surviving: Array,
+    table: Array,
+    spare: Array,
+    work: Array,
+    own: Array,
+) -> float:
+    """log L. If `own` is not empty it gets the derivatives in the deaths' own η.
+
+    Row 1 of `table` then has their sum at each time, which is minus the derivative in log R⁺.
+    """
+    values, pull = table[0], table[1]
+    first_dead, first_survivor = layout.first_dead, layout.first_survivor
+    for k in range(len(values)):
+        pull[k] = eta[np.uint64(first_dead[k])] - log_surviving[k]
+    for k in range(len(values)):
+        ratio = pull[k]
+        odds = special.exp(-abs(ratio))
+        values[k] = min(ratio, 0.0) - special.log(1.0 + odds)
+        pull[k] = (odds if ratio > 0.0 else 1.0) / (1.0 + odds)
+    for k in range(len(values)):
+        first, last = first_dead[k], first_survivor[k]
+        if last - first == 1:
+            if len(own):
+                own[first] = pull[k]
+        elif log_surviving[k] > -math.inf:
+            total, tied = _LOG_SURVIVING + math.lgamma(last - first + 1.0), spare[: last - first]
+            for j in range(len(tied)):
+                ratio = eta[first + j] - log_surviving[k]
+                total += min(ratio - _LEAST_RATIO, 0.0)
+                tied[j] = special.exp(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) + _LOG_SURVIVING)
+            surviving, part = math.exp(_LOG_SURVIVING), own[first:last]
+            values[k] = total + log_tie_integral(flat, 0, 0.0, surviving, tied, work, part)[0]
+            pull[k] = special.total_of(part)
+    return special.total_of(values)
+
+
+@kernel
+def _plain(
+    flat: JumpDensity, layout: Layout, widest: float, predictor: Array, gradient: Array
+) -> Array:
+    """NaN for a draw whose η is further than `widest` / 2 from 0."""
+    rows, strata = predictor.shape[1], len(layout.stratum_rows) - 1
+    weights, scratch, work = np.empty(rows), np.empty((4, rows + 1)), workspace(rows)
+    in_cell, own = np.zeros(len(layout.first_row)), np.zeros(len(gradient))
+    count, result = len(layout.death_cell), np.full(len(predictor), math.nan)
+    surviving, logs, table = np.empty(count), np.empty(count), np.empty((2, count))
+    for draw in range(len(predictor)):
+        eta, outside = predictor[draw], 0
+        for i in range(rows):
+            weights[i] = special.exp(eta[i])
+            outside += not abs(eta[i]) <= widest / 2
+        if outside:
+            continue
+        for stratum in range(strata):
+            risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
+        for k in range(count):
+            logs[k] = special.log(surviving[k]) if surviving[k] > 0.0 else -math.inf
+        result[draw] = _deaths(flat, layout, eta, logs, table, scratch[0], work, own)
+        if len(gradient):
+            in_cell[:] = 0.0
+            for k in range(count):
+                logs[k] = -table[1, k] / surviving[k] if surviving[k] > 0.0 else 0.0
+            for stratum in range(strata):
+                spread_to_rows(layout, stratum, in_cell, logs, gradient)
+            for i in range(rows):
+                gradient[i] = gradient[i] * weights[i] + own[i]
+    return result

@@ -1,0 +1,1 @@
+"""Arrays, compiling, vector maths, random streams, progress and messages."""

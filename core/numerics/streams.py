@@ -1,0 +1,123 @@
+"""Counter-based random numbers of fixed definition.
+
+A saved fit regenerates its paths from these, so they are part of the file format. Number i of
+the stream with key k is SplitMix64's output function applied to k + i · γ.
+"""
+
+import math
+
+import numpy as np
+
+from . import vector_maths as special
+from .arrays import Array
+from .compiling import inlined, kernel, leaf
+
+type Key = np.uint64
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def branch(key: Key, index: int) -> Key:
+    """The key of a substream, which is also number `index` of this stream."""
+    z = key + np.uint64(index + 1) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def uniform_at(key: Key, index: int) -> float:
+    """Number `index` of a stream, strictly inside (0, 1)."""
+    return (np.int64(branch(key, index) >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+@kernel
+def branches(keys: Array, index: int) -> Array:
+    result = np.empty_like(keys)
+    for i in range(len(keys)):
+        result[i] = branch(keys[i], index)
+    return result
+
+
+def path_keys(seeds: Array, *indices: int) -> Array:
+    """One key for each draw, from the bits of its `path_seed` and the indices of a substream."""
+    keys = np.array(seeds, dtype=np.float64).view(np.uint64)
+    for index in (0, *indices):
+        keys = branches(keys, index)
+    return keys
+
+
+@kernel
+def uniforms(keys: Array, indices: Array) -> Array:
+    """The given numbers of each key's stream, as (key, index)."""
+    result = np.empty((len(keys), len(indices)))
+    for i in range(len(keys)):
+        for j in range(len(indices)):
+            result[i, j] = uniform_at(keys[i], indices[j])
+    return result
+
+
+def new_stream(rng: np.random.Generator) -> Array:
+    """A stream is an array that holds a key, and moves it on with each number."""
+    return rng.integers(2**64, size=1, dtype=np.uint64)
+
+
+@inlined
+def uniform(stream: Array) -> float:
+    key = stream[0]
+    stream[0] = key + _GOLDEN
+    return uniform_at(key, 0)
+
+
+@kernel
+def take_uniforms(stream: Array, count: int) -> Array:
+    result = np.empty(count)
+    for i in range(count):
+        result[i] = uniform(stream)
+    return result
+
+
+@inlined
+def exponential(stream: Array) -> float:
+    return -special.log(uniform(stream))
+
+
+@leaf
+def normal(stream: Array) -> float:
+    """Marsaglia's polar method."""
+    while True:
+        u, v = 2.0 * uniform(stream) - 1.0, 2.0 * uniform(stream) - 1.0
+        radius = u * u + v * v
+        if radius < 1.0:
+            return u * math.sqrt(-2.0 * special.log(radius) / radius)
+
+
+@leaf
+def gamma(stream: Array, shape: float) -> float:
+    """Marsaglia and Tsang's method, for a shape of at least 1."""
+    if shape == 1.0:
+        return exponential(stream)
+    d = shape - 1 / 3
+    c = 1.0 / math.sqrt(9.0 * d)
+    while True:
+        x = normal(stream)
+        v = (1.0 + c * x) ** 3
+        if v > 0.0:
+            u = uniform(stream)
+            if u < 1.0 - 0.0331 * x**4 or math.log(u) < 0.5 * x * x + d * (1.0 - v + math.log(v)):
+                return d * v
+
+
+@leaf
+def log_gamma(stream: Array, shape: float) -> float:
+    """The log of a gamma variable of any shape. The variable itself underflows for small shapes."""
+    if shape >= 1.0:
+        return special.log(gamma(stream, shape))
+    return special.log(gamma(stream, shape + 1.0)) - exponential(stream) / shape
+
+
+@leaf
+def softplus(x: float) -> float:
+    """log(1 + e^x): for a logit x, minus the log of the complementary probability."""
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))

@@ -1,0 +1,175 @@
+"""Special functions for the kernels.
+
+`exp` and `log` are written out because calls to the C library keep a loop from using vector
+instructions, and they are most of the cost of a likelihood. Both are good to about one ulp.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import extending, types
+
+from .arrays import Array
+from .compiling import inlined, kernel, leaf, reduction
+
+ASYMPTOTIC_FROM = 12.0
+"""From here on, the series for digamma and log-gamma below reach double precision."""
+
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_ROUNDER = 1.5 * 2.0**52
+_INVERSE_FACTORIALS = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
+
+
+def _reinterpret(source: Any, target: Any) -> Any:
+    def typed(context: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(target))
+
+        return target(source), generate
+
+    return extending.intrinsic(typed)
+
+
+_bits = _reinterpret(types.float64, types.int64)
+_from_bits = _reinterpret(types.int64, types.float64)
+
+
+@inlined
+def _reduced_exp(x: float) -> tuple[float, float]:
+    """A power of two p and a remainder m with exp(x) = p (1 + m)."""
+    x = x if x > -708.0 else -708.0
+    x = x if x < 708.0 else 708.0
+    shifted = x * 1.4426950408889634 + _ROUNDER
+    k = shifted - _ROUNDER
+    r = x - k * _LN2_HIGH - k * _LN2_LOW
+    c, r2 = _INVERSE_FACTORIALS, r * r
+    odd = c[12] + r2 * (c[10] + r2 * (c[8] + r2 * (c[6] + r2 * (c[4] + r2 * (c[2] + r2 * c[0])))))
+    even = c[11] + r2 * (c[9] + r2 * (c[7] + r2 * (c[5] + r2 * (c[3] + r2 * c[1]))))
+    return _from_bits((_bits(shifted) + 1023) << 52), r * (odd + r * even)
+
+
+@inlined
+def exp(x: float) -> float:
+    """exp(x), with x held inside ±708 so that the result is finite and positive."""
+    power, remainder = _reduced_exp(x)
+    return power + power * remainder
+
+
+@inlined
+def one_minus_exp(x: float) -> float:
+    """1 − exp(−x), accurate for small x."""
+    power, remainder = _reduced_exp(-x)
+    return (1.0 - power) - power * remainder
+
+
+@inlined
+def log(x: float) -> float:
+    """log(x) for a positive, normal x."""
+    bits = _bits(x)
+    exponent = (bits + 0x00095F619980C433) & 0x7FF0000000000000  # splits at √2
+    m = _from_bits(bits - exponent + 0x3FF0000000000000)
+    k = _from_bits((exponent >> 52) | 0x4330000000000000) - (2.0**52 + 1023.0)
+    s = (m - 1.0) / (m + 1.0)
+    z = s * s
+    z2 = z * z
+    first = 1 / 3 + z2 * (1 / 7 + z2 * (1 / 11 + z2 * (1 / 15 + z2 * (1 / 19))))
+    second = 1 / 5 + z2 * (1 / 9 + z2 * (1 / 13 + z2 * (1 / 17 + z2 * (1 / 21))))
+    return k * _LN2_HIGH + (2.0 * s + (2.0 * s * z * (first + z * second) + k * _LN2_LOW))
+
+
+@inlined
+def far_mean_digamma(z: float, width: float) -> float:
+    """`mean_digamma` where `is_far`, without branches."""
+    middle = z + 0.5 * width
+    r = 1.0 / middle
+    q = r * r
+    series = 1 / 240 - q * (1 / 132 - q * (691 / 32760))
+    digamma = log(middle) - 0.5 * r - q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * series)))
+    v = width * width * q
+    return digamma - v * ((1.0 + r + q * (0.5 - q * (1 / 6))) * (1 / 24) + v * (1 / 320))
+
+
+@inlined
+def is_far(z: float, width: float) -> bool:
+    return z >= ASYMPTOTIC_FROM and z >= 500.0 * width
+
+
+@leaf
+def mean_digamma(z: float, width: float) -> float:
+    """(log Γ(z + width) − log Γ(z)) / width without cancellation; digamma(z) at width 0."""
+    if width > 0.02 and z < 500.0 * width:
+        return (math.lgamma(z + width) - math.lgamma(z)) / width
+    total = 0.0
+    while z < ASYMPTOTIC_FROM:
+        total -= math.log1p(width / z) / width if width > 1e-17 * z else 1.0 / z
+        z += 1.0
+    return total + far_mean_digamma(z, width)
+
+
+@leaf
+def mean_trigamma(z: float, width: float) -> float:
+    """The derivative of `mean_digamma` in z."""
+    total = 0.0
+    while z < ASYMPTOTIC_FROM:
+        total += 1.0 / (z * (z + width))
+        z += 1.0
+    if z < 500.0 * width:
+        return total + (far_mean_digamma(z + width, 0.0) - far_mean_digamma(z, 0.0)) / width
+    r = 1.0 / (z + 0.5 * width)
+    q = r * r
+    series = 1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66))))
+    return total + r + q * (0.5 + r * (series + width * width * (1.0 + 1.5 * r + q) / 12))
+
+
+@reduction
+def dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@reduction
+def total_of(values: Array) -> float:
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    return total
+
+
+@leaf
+def _fill_predictor(
+    coefficients: Array, design: Array, offset: Array, first: int, last: int, result: Array
+) -> None:
+    """Blocks of rows stay in the cache while all the draws use them."""
+    for start in range(first, last, 512):
+        stop = min(start + 512, last)
+        shift = offset[start:stop]
+        for draw in range(len(coefficients)):
+            out, beta = result[draw, start - first : stop - first], coefficients[draw]
+            for i in range(len(out)):
+                out[i] = shift[i]
+            for j in range(0, len(design) - 3, 4):
+                a, b, c, d = beta[j], beta[j + 1], beta[j + 2], beta[j + 3]
+                u, v = design[j, start:stop], design[j + 1, start:stop]
+                w, x = design[j + 2, start:stop], design[j + 3, start:stop]
+                for i in range(len(out)):
+                    out[i] += (a * u[i] + b * v[i]) + (c * w[i] + d * x[i])
+            for j in range(len(design) // 4 * 4, len(design)):
+                a, u = beta[j], design[j, start:stop]
+                for i in range(len(out)):
+                    out[i] += a * u[i]
+
+
+@kernel
+def linear_predictor(
+    coefficients: Array, design: Array, offset: Array, first: int, last: int
+) -> Array:
+    """coefficients @ design + offset for the rows from `first` up to `last`, as (draw, row).
+
+    Unlike BLAS, this rounds each entry the same whatever other draws and rows are in the call.
+    """
+    result = np.empty((len(coefficients), last - first))
+    _fill_predictor(coefficients, design, offset, first, last, result)
+    return result

@@ -1,0 +1,60 @@
+"""From a law to its record and its tables."""
+
+import json
+import zlib
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from ..models.levy.engine.path_check import current_paths
+from . import schema
+from .data.columns import as_factor, holds_long_integers
+from .law import Law
+from .numerics.arrays import Array
+
+
+def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
+    """The JSON text, the outcome table and the table of columns. `notes` describe other priors."""
+    data, outcome = law.data, law.data.outcome
+    fields = (outcome.entry, outcome.time, outcome.upper, outcome.status)
+    outcomes = np.array([*fields, data.subject, data.positions], dtype=float)
+    columns = np.empty((len(data.columns), len(data)))
+    integers = [name for name, column in data.columns.items() if holds_long_integers(column)]
+    levels: dict[str, schema.Levels | None] = {}
+    for row, (name, column) in zip(columns, data.columns.items(), strict=True):
+        column = as_factor(column) if name in integers else column
+        is_factor = isinstance(column, pd.Categorical)
+        row[:] = column.codes if is_factor else column
+        levels[name] = column.categories.tolist() if is_factor else None
+    prior = law.to_record()
+    record = schema.Record(
+        format=schema.FORMAT_VERSION,
+        formula=data.formula,
+        names=data.syntax.columns,
+        regression=bool(data.design.terms.covariates),
+        levels=levels,
+        integers=integers,
+        causes=list(outcome.causes),
+        coefficients=data.design.coefficients,
+        design_spread=np.sqrt(np.diag(data.design.covariance)).tolist(),
+        checksum=(checksum(outcomes), checksum(columns)),
+        notes=notes,
+        law=next(name for name, kind in schema.PRIORS.items() if type(prior) is kind),
+        prior=msgspec.to_builtins(prior),
+        paths=current_paths() if "path_seed" in law.variables else None,
+    )
+    # msgspec's own JSON has no infinity, which a level or a SciPy parameter may be.
+    plain = msgspec.to_builtins(record)
+    text = json.dumps(plain)
+    try:
+        if not schema.fits_limits(text):
+            raise msgspec.ValidationError("its levels take too much room")
+        msgspec.convert(msgspec.convert(plain, schema.Record).prior, type(prior))
+    except msgspec.ValidationError as error:
+        raise ValueError(f"A fit of this model could not be read back: {error}.") from None
+    return text, outcomes, columns
+
+
+def checksum(table: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(table, dtype="<f8").ravel().data)

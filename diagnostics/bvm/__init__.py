@@ -1,0 +1,1 @@
+"""The Bernstein–von Mises check."""

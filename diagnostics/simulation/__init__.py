@@ -1,0 +1,1 @@
+"""Data with a known truth, and studies on it."""

@@ -1,0 +1,1 @@
+"""Exponential lifetimes with a gamma prior."""

@@ -1,0 +1,1 @@
+"""The glue between laws and PyMC's graph."""

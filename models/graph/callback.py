@@ -1,0 +1,167 @@
+"""The bridge from PyTensor graphs to the laws, which are plain Python over compiled kernels.
+
+The function to call is looked up by a handle at run time. PyTensor's disk cache therefore holds
+only this small stub: it serves every model, and cannot go stale when a kernel changes.
+"""
+
+import math
+import secrets
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numba
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.gradient import DisconnectedType
+from pytensor.graph import Apply, Op
+from pytensor.raise_op import CheckAndRaise
+
+from ...core.numerics.arrays import Array, Draws
+
+_CALLEES: WeakValueDictionary[int, "_Callee"] = WeakValueDictionary()
+_NO_HESSIAN = CheckAndRaise(
+    ValueError, "The likelihoods of bnpsurv have no second derivatives. Use bs.sample."
+)
+_NO_GRADIENT = CheckAndRaise(
+    ValueError,
+    "Trees and sticks have no gradient, so pm.find_MAP, pm.fit and NUTS cannot be used on them. "
+    "Use bs.sample, or pm.sample with its default step methods.",
+)
+
+
+class _Callee:
+    """A function of a state, called on a flat vector. It registers itself again when unpickled."""
+
+    function: Callable[[Draws], Any]
+    shapes: dict[str, tuple[int, ...]]
+    number: int
+
+    def __init__(self, function: Callable[[Draws], Any], shapes: Mapping[str, Any]) -> None:
+        self.__setstate__({"function": function, "shapes": shapes, "number": secrets.randbits(62)})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"function": self.function, "shapes": self.shapes, "number": self.number}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        _teach_numba()
+        vars(self).update(state)
+        first = _CALLEES.setdefault(self.number, self)
+        # A copy in the same process keeps the first one alive, as the number points to that.
+        self._first = None if first is self else first
+
+    def __call__(self, flat: Array) -> Array:
+        state, start = {}, 0
+        for name, shape in self.shapes.items():
+            state[name] = flat[start : start + math.prod(shape)].reshape(shape)
+            start += math.prod(shape)
+        with np.errstate(all="ignore"):  # samplers try wild values, and reject what comes of them
+            return np.array(self.function(state), dtype=float).ravel()
+
+
+class Callback(Op):  # type: ignore[misc]
+    """A vector from a vector. For a log density the result is the value and then the gradient.
+
+    `opaque` is a scalar made from the inputs that have no gradient. Asking for a derivative that
+    does not exist raises an error when it is computed. One that was refused as the graph is built
+    would send `pm.find_MAP` to a method that needs none, and reports a point in any case.
+    """
+
+    __props__ = ()
+
+    def make_node(self, handle: Any, flat: Any, opaque: Any) -> Any:
+        return Apply(self, [handle, flat, opaque], [pt.dvector()])
+
+    def perform(self, node: Any, inputs: Sequence[Array], outputs: list[Any]) -> None:
+        outputs[0][0] = run(int(inputs[0]), inputs[1])
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        of_value, of_gradient = cotangents[0][0], cotangents[0][1:]
+        gradient = _NO_HESSIAN(of_value * outputs[0][1:], pt.eq(of_gradient, 0).all())
+        return [DisconnectedType()(), gradient, _NO_GRADIENT(inputs[2], False)]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[False], [True], [True]]
+
+    def __str__(self) -> str:
+        # This is all that PyTensor says of an Op that it cannot convert.
+        return (
+            "Callback{bnpsurv's kernels, which run under PyMC's own samplers and nutpie, not JAX}"
+        )
+
+
+def run(handle: int, flat: Array) -> Array:
+    return _CALLEES[handle](flat.copy())
+
+
+@cache
+def _teach_numba() -> None:
+    """Done with the first model, since PyTensor's Numba back end is slow to import."""
+    from pytensor.link.numba.dispatch import basic
+
+    def callback(handle: Any, flat: Any, opaque: Any) -> Any:
+        number = handle.item()
+        with numba.objmode(result="float64[::1]"):
+            result = run(number, flat)
+        return result
+
+    basic.register_funcify_default_op_cache_key(Callback)(
+        lambda op, **_: basic.numba_njit(callback)
+    )
+
+
+def handle_of(function: Callable[[Draws], Any], shapes: Mapping[str, tuple[int, ...]]) -> Any:
+    """A variable that stands for a function of a state with these shapes, and keeps it alive."""
+    callee = _Callee(function, shapes)
+    handle = pytensor.shared(np.array(callee.number))
+    handle.tag.callee = callee
+    return handle
+
+
+def call_handle(handle: Any, *inputs: Any, opaque: Sequence[Any] = ()) -> Any:
+    flat = pt.concatenate([value.ravel().astype("float64") for value in inputs])
+    return Callback()(handle, flat, sum((value.sum() for value in opaque), pt.zeros((), "float64")))
+
+
+def call(
+    function: Callable[[Draws], Any],
+    inputs: Mapping[str, Any],
+    shapes: Mapping[str, Any],
+    opaque: Collection[str] = (),
+) -> Any:
+    """The flattened result of `function` on a state of the named tensors.
+
+    Those without a shape are scalars, and those named in `opaque` have no gradient.
+    """
+    handle = handle_of(function, {name: shapes.get(name, ()) for name in inputs})
+    return call_handle(handle, *inputs.values(), opaque=[inputs[name] for name in opaque])
+
+
+@dataclass(frozen=True)
+class LogDensity:
+    """A log density of one state, with its gradient, flattened for `call`.
+
+    `exact` returns the value and the gradient in some variables. The few positive scalars in
+    `numeric` get central differences. Other variables get 0, so any that the density
+    depends on must be `opaque` in `call`.
+    """
+
+    value: Callable[[Draws], Array]
+    exact: Callable[[Draws], tuple[float, Draws]] | None = None
+    numeric: Sequence[str] = ()
+
+    def __call__(self, state: Draws) -> Array:
+        draws = {name: np.asarray(value)[None] for name, value in state.items()}
+        value, gradients = self.exact(draws) if self.exact else (float(self.value(draws)[0]), {})
+        for name in self.numeric:
+            pair = {key: np.repeat(values, 2, axis=0) for key, values in draws.items()}
+            pair[name] = pair[name] * np.array([1 - 1e-5, 1 + 1e-5])
+            gradients[name] = np.diff(self.value(pair)) / (2e-5 * state[name])
+        parts = [gradients.get(name, np.zeros(np.size(values))) for name, values in state.items()]
+        result = np.concatenate([[value], *parts])
+        if not np.isfinite(result).all():
+            result[0], result[1:] = -np.inf, 0.0
+        return result

@@ -1,0 +1,1 @@
+"""The marginal likelihood and the exact paths that serve every Lévy process."""

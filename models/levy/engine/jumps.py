@@ -1,0 +1,289 @@
+"""Exact paths of a neutral-to-the-right process, as lists of jumps in y = −log(1 − x).
+
+Given the weights, the posterior is a jump at each death time, whose density is the integrand of
+`core.tie_integral`, plus the prior's jumps, each kept with probability exp(−y R(t)).
+A change to any random number used here changes the version in `samplers.storage.path_check`.
+"""
+
+import math
+
+import numpy as np
+
+from ....core.curves.steps import LARGEST_JUMP
+from ....core.data.risk_sets import Layout, risk_sums
+from ....core.likelihoods.jump_density import GAMMA, TABLE, JumpDensity, log_factor, log_q
+from ....core.likelihoods.tie_integral import log_envelope, scan, workspace
+from ....core.numerics import vector_maths as special
+from ....core.numerics.arrays import Array
+from ....core.numerics.compiling import kernel, leaf
+from ....core.numerics.streams import (
+    Key,
+    branch,
+    exponential,
+    gamma,
+    log_gamma,
+    softplus,
+    uniform,
+    uniform_at,
+)
+from .marginal import LONGEST_DECAY, exponentiate
+
+LISTS_EVERY_JUMP_FROM = 0.02
+"""From this order on a process has few enough jumps to draw them all. Below it, jumps too small to
+change a sum of jumps in double precision are left out."""
+
+
+@leaf
+def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array) -> float:
+    """Rejection from the gamma density that the jump's tends to in a large risk set."""
+    power, half_total = density.power, 0.5 * special.total_of(weights)
+    lift = 0.5 * min(power, 0.0)  # q(y)^power is at most exp(−lift · y)
+    while True:
+        y = gamma(stream, len(weights) + density.order) / (rate + lift)
+        u = uniform(stream)
+        if u < 1.0 - y * (half_total + 0.5 * max(power, 0.0) + y / 24):
+            return y
+        log_ratio = power * log_q(y) + lift * y
+        for weight in weights:
+            log_ratio += log_q(weight * y)
+        if math.log(u) < log_ratio:
+            return y
+
+
+@leaf
+def _any_jump(
+    density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
+) -> float:
+    """Rejection from a staircase over the one-peaked density of log y."""
+    first, last, start, step, peak = scan(density, piece, rate, weights, work)
+    heights, totals, total = work[1], work[3], 0.0
+    for node in range(first, last - 1):
+        highest = max(heights[node], heights[node + 1])
+        if density.kind == TABLE:
+            low = math.ceil((start + node * step) * 100.0)
+            for point in range(low, math.floor((start + (node + 1) * step) * 100.0) + 1):
+                highest = max(highest, log_factor(density, piece, 0.01 * point))
+        heights[node] = highest + max(work[0, node], work[0, node + 1])
+        total += special.exp(heights[node] - peak)
+        totals[node] = total
+    while True:
+        node, target = first, uniform(stream) * total
+        while totals[node] < target:
+            node += 1
+        s = start + (node + uniform(stream)) * step
+        value = log_envelope(density, rate, weights, s, work[2]) + log_factor(density, piece, s)
+        if not -exponential(stream) > value - heights[node]:
+            return math.exp(s)
+
+
+@leaf
+def death_jump(
+    density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
+) -> float:
+    """The jump at a death time; `rate` is the tilt plus the weight of those who survive it."""
+    shape = len(weights) + density.order
+    if density.kind != TABLE:
+        unweighted = density.kind != GAMMA
+        for weight in weights:
+            unweighted &= weight == 1.0
+        if unweighted:
+            return softplus(log_gamma(stream, shape) - log_gamma(stream, rate))
+        load = special.total_of(weights) + max(density.power, 0.0)
+        if rate > 1.0 and shape * load < 4.0 * (rate - 0.5):
+            return _small_jump(density, rate, weights, stream)
+    return _any_jump(density, piece, rate, weights, stream, work)
+
+
+@leaf
+def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, out: Array) -> None:
+    """One cheap try at every death time at once, as if untied. Negative where it is undecided.
+
+    The proposal is exponential, and is accepted at once if the uniform is under a lower bound.
+    """
+    order, lift = density.order, 0.5 * min(density.power, 0.0)
+    for k in range(len(out)):
+        out[k] = uniform_at(key, 2 * k)
+    for k in range(len(out)):
+        out[k] = -special.log(out[k])
+    for k in range(len(out)):
+        e = out[k]
+        y = e * (1.0 + order) / (rate[k] + lift)
+        bound = 1.0 - y * (0.5 * weight[k] + y / 24) - order * (e + 1.0 / e - 2.0)
+        out[k] = y if uniform_at(key, 2 * k + 1) < bound else -y
+
+
+@leaf
+def _settle(density: JumpDensity, key: Key, k: int, weight: float, y: float) -> bool:
+    """Decide a try of `_untied_jumps` by its exact acceptance probability."""
+    e, lift = -special.log(uniform_at(key, 2 * k)), 0.5 * min(density.power, 0.0)
+    log_ratio = log_q(weight * y) + density.power * log_q(y) + lift * y
+    return math.log(uniform_at(key, 2 * k + 1)) < log_ratio + density.order * (math.log(e) + 1 - e)
+
+
+@kernel
+def draw_death_jumps(
+    density: JumpDensity,
+    layout: Layout,
+    stratum: int,
+    keys: Array,
+    predictor: Array,
+    piece: Array,
+    tilt: Array,
+) -> tuple[Array, Array]:
+    """The jumps at one stratum's death times, and the weight at risk in its cells, by draw.
+
+    `predictor` covers the stratum's rows, and `piece` and `tilt` its death times.
+    """
+    low, high = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
+    early, late = layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1]
+    first_cell, last_cell = layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1]
+    first_dead, first_survivor = layout.first_dead[early:late], layout.first_survivor[early:late]
+    weights, scratch, work = np.empty(high), np.empty((4, high + 1)), workspace(high - low)
+    in_cell, surviving = np.empty(last_cell), np.empty(late)
+    dying, rate, stream = np.empty(late - early), np.empty(late - early), np.empty(1, np.uint64)
+    sizes, risk = np.empty((len(keys), late - early)), np.empty((len(keys), last_cell - first_cell))
+    cheap = density.kind != TABLE and density.order <= 1.0
+    for draw in range(len(keys)):
+        exponentiate(predictor[draw], weights[low:])
+        risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
+        held, at_risk = in_cell[first_cell:], risk[draw]
+        for k in range(len(at_risk)):
+            at_risk[k] = held[k]
+        tilts, out, survivors = tilt[draw if len(tilt) > 1 else 0], sizes[draw], surviving[early:]
+        for k in range(len(out)):
+            dying[k], rate[k] = weights[np.uint64(first_dead[k])], survivors[k] + tilts[k]
+        tries, retries = branch(keys[draw], 0), branch(keys[draw], 1)
+        _untied_jumps(density, tries, dying, rate, out)
+        for k in range(len(out)):
+            if cheap and first_survivor[k] - first_dead[k] == 1 and rate[k] > 1.0:
+                if out[k] > 0.0:
+                    continue
+                if _settle(density, tries, k, dying[k], -out[k]):
+                    out[k] = -out[k]
+                    continue
+            stream[0] = branch(retries, k)
+            tied = weights[first_dead[k] : first_survivor[k]]
+            out[k] = min(death_jump(density, piece[k], rate[k], tied, stream, work), LARGEST_JUMP)
+    return sizes, risk
+
+
+@leaf
+def _envelope(
+    density: JumpDensity, scale: float, tilt: float, floor: float
+) -> tuple[float, float, float]:
+    """A split point, and the intensity of proposals below it (a power law) and above it."""
+    order, split = density.order, min(1.0, 1.0 / tilt)
+    if order > 1.0:
+        whole = math.lgamma(order) - order * special.mean_digamma(tilt, order)
+        return split, 0.0, scale * math.exp(whole)
+    height = scale * math.exp(density.power * log_q(split)) * split**order
+    width = 1.0 / order if order >= LISTS_EVERY_JUMP_FROM else math.log(split / floor)
+    return split, height * width, height * math.exp(-tilt * split) / (tilt * split)
+
+
+@leaf
+def _propose(
+    density: JumpDensity,
+    tilt: float,
+    span: float,
+    split: float,
+    at_split: float,
+    small: bool,
+    stream: Array,
+) -> tuple[float, float]:
+    """A size from the envelope, and the log of the density's ratio to the envelope there.
+
+    `span` is how far below the split the sizes reach in log y, and `at_split` is log q there.
+    """
+    order = density.order
+    if order > 1.0:
+        return softplus(log_gamma(stream, order) - log_gamma(stream, tilt)), 0.0
+    if not small:
+        y = split + exponential(stream) / tilt
+        ratio = (order - 1.0) * math.log(y / split)
+    elif order >= LISTS_EVERY_JUMP_FROM:
+        y = split * special.exp(-exponential(stream) / order)
+        ratio = -tilt * y
+    else:
+        depth = uniform(stream) * span
+        y = split * special.exp(-depth)
+        ratio = -tilt * y - order * depth
+    return y, ratio + density.power * ((log_q(y) if y > 1e-8 else -0.5 * y) - at_split)
+
+
+@kernel
+def draw_other_jumps(
+    density: JumpDensity,
+    keys: Array,
+    scale: Array,
+    tilt: Array,
+    piece_ends: Array,
+    cell_ends: Array,
+    risk: Array,
+    reach: Array,
+    overtime: int,
+) -> tuple[Array, Array, Array, Array]:
+    """The jumps away from the death times: offsets by draw, clock values, sizes, and where each
+    draw's list was cut short (infinity if it was not).
+
+    Times are on the base's clock. `reach` is (draw, 3): a start, a horizon, and a total size
+    after the start that is enough. Past the horizon, `overtime` more proposals are tried. Each
+    unit of the clock has its own stream, so the jumps do not depend on how far one looks.
+    """
+    offsets, cut_short = np.zeros(len(keys) + 1, np.int64), np.full(len(keys), math.inf)
+    clocks, sizes, stream = [0.0][:0], [0.0][:0], np.empty(1, np.uint64)
+    for draw in range(len(keys)):
+        own = draw if len(scale) > 1 else 0
+        ends, at_risk = cell_ends[draw if len(cell_ends) > 1 else 0], risk[draw]
+        start, horizon, enough = reach[draw, 0], reach[draw, 1], reach[draw, 2]
+        heaviest = 1.0
+        for k in range(len(at_risk)):
+            heaviest = at_risk[k] if at_risk[k] > heaviest else heaviest
+        piece, block, low, total, spare, cell = 0, 0, 0.0, 0.0, overtime, 0
+        while total < enough:
+            if low >= horizon and spare <= 0:
+                cut_short[draw] = low
+                break
+            high = min(low + 1.0, piece_ends[own, piece])
+            top, least = scale[own, piece], tilt[own, piece]
+            if density.decays:
+                top *= math.exp(-min(low, LONGEST_DECAY))
+                least *= math.exp(-min(high, LONGEST_DECAY))
+            floor = 2.0**-53 / (heaviest + least)
+            split, below, above = _envelope(density, top, least, floor)
+            span, at_split = math.log(split / floor), log_q(split)
+            stream[0] = branch(branch(branch(keys[draw], 2), piece), block)
+            clock = low + exponential(stream) / (below + above)
+            spare -= low >= horizon
+            while clock < high:
+                small = uniform(stream) * (below + above) < below
+                y, log_ratio = _propose(density, least, span, split, at_split, small, stream)
+                while cell < len(ends) and ends[cell] < clock:
+                    cell += 1
+                if cell < len(ends):
+                    log_ratio -= y * at_risk[cell]
+                if density.decays and clock < LONGEST_DECAY:
+                    log_ratio -= (
+                        clock
+                        - low
+                        + y * least * -special.one_minus_exp(clock - min(high, LONGEST_DECAY))
+                    )
+                if density.kind == TABLE:
+                    log_ratio += log_factor(density, piece, math.log(y))
+                if uniform(stream) < special.exp(log_ratio):
+                    clocks.append(clock)
+                    sizes.append(min(y, LARGEST_JUMP))
+                    total += sizes[-1] if clock > start else 0.0
+                clock += exponential(stream) / (below + above)
+                spare -= low >= horizon
+            low, block = high, block + 1
+            if low >= piece_ends[own, piece]:
+                piece, block = piece + 1, 0
+        offsets[draw + 1] = len(clocks)
+    return offsets, np.array(clocks), np.array(sizes), cut_short
+
+
+def proposals_per_unit(density: JumpDensity, scale: Array, tilt: Array) -> float:
+    """Roughly how many jumps `draw_other_jumps` tries per unit of the clock, at most."""
+    pairs = zip(scale.max(axis=0), tilt.max(axis=0), strict=True)
+    return 1.0 + max(sum(_envelope(density, s, t, 1e-20 / (1 + t))[1:]) for s, t in pairs)

@@ -1,0 +1,144 @@
+"""From a process and its draws to lists of jumps in real time."""
+
+import numpy as np
+
+from ....core.bases.distributions import Base, StepHazard
+from ....core.curves.interface import Reach
+from ....core.curves.steps import Jumps, merge
+from ....core.data.risk_sets import RiskSets
+from ....core.numerics.arrays import Array, Draws
+from ....core.numerics.streams import branches
+from ..processes import LevyProcess
+from .jumps import draw_death_jumps, draw_other_jumps, proposals_per_unit
+from .marginal import LONGEST_DECAY
+from .wide_marginal import WIDEST_PREDICTOR
+
+MOST_JUMPS = 5_000_000
+"""The most jumps that one path may take."""
+_SEARCH_JUMPS = 100_000
+"""How many jumps past its horizon a path is followed in search of a quantile."""
+_ROOM, _ABSURD = 40.0, 1e15
+_ADDED_STREAM = 3
+
+
+class PathTooLong(ValueError):
+    """A path has more jumps than can be drawn."""
+
+
+def _dense(values: Array) -> Array:
+    return np.array(values, dtype=float, order="C")
+
+
+def expected_jumps(process: LevyProcess, draws: Draws, reach: Reach, weight: float = 1.0) -> int:
+    """About how many jumps the longest of these paths takes; an error if that is too many."""
+    start, horizon = (
+        process.base.at(draws).cumulative_hazard(np.array([reach.start, reach.until])).T
+    )
+    # A path ends early once its curve has fallen far enough, which takes about depth / weight.
+    length = np.minimum(horizon, start + 2 * (reach.depth / weight + 10)).max()
+    rate = proposals_per_unit(process.density, *process.scale_and_tilt(draws))
+    count = rate * min(length, 25) + 10 * length if process.density.decays else rate * length
+    if not count <= MOST_JUMPS:
+        raise PathTooLong(
+            f"A path up to time {reach.until:.4g} has about {count:.2g} jumps; the limit is "
+            f"{MOST_JUMPS:,}. It is about 50 × concentration × the base's cumulative hazard, "
+            f"which reaches {horizon.max():.3g}. Check the base's unit of time, lower the "
+            "concentration or the tail of its prior, or ask for earlier times."
+        )
+    return int(count + rate) + (_SEARCH_JUMPS // 50 if reach.search else 0)
+
+
+def within_range(predictor: Array, level: Array | float = 0.0) -> Array:
+    """η less `level`, with values past ±300 drawn in, in order, so that jumps can be held.
+
+    Beside the others, such rows die at once or never, whatever their exact weight.
+    """
+    eta = predictor - level if np.any(level) else predictor
+    least, most = eta.min(), eta.max()
+    if not -_ABSURD < least <= most < _ABSURD:
+        raise ValueError(
+            f"The log hazard ratios run from {least:.3g} to {most:.3g}, and must be within "
+            f"±{_ABSURD:g}. Either a covariate is mistyped, or the fit is damaged."
+        )
+    if max(-least, most) <= WIDEST_PREDICTOR:
+        return eta
+    excess = np.log1p((np.abs(eta) - WIDEST_PREDICTOR).clip(0) / _ROOM)
+    held = eta.clip(-WIDEST_PREDICTOR, WIDEST_PREDICTOR)
+    return held + np.sign(eta) * _ROOM * excess / (1 + excess)
+
+
+def _refuse_out_of_range(scale: Array, tilt: Array) -> None:
+    """The rejection samplers would never finish."""
+    if not all(((values > 1e-200) & (values < 1e200)).all() for values in (scale, tilt)):
+        raise PathTooLong("The process's parameters are too near 0, or too large, to draw paths.")
+
+
+def draw_path(
+    process: LevyProcess,
+    draws: Draws,
+    keys: Array,
+    sets: RiskSets,
+    stratum: int,
+    predictor: Array | None,
+    reach: Reach,
+    lightest: Array,
+    added: StepHazard | None = None,
+) -> tuple[Jumps, Array]:
+    """One stratum's path for each key, and the time up to which each is complete.
+
+    `predictor` is η of the stratum's rows, or None for the prior. `lightest` is the least weight
+    that each path will be raised to. `added` counts further pseudo-events, up to its last step.
+    """
+    density, base = process.density, process.base.at(draws)
+    scale, tilt = np.broadcast_arrays(*process.scale_and_tilt(draws))
+    times = sets.death_time[sets.deaths_of(stratum)]
+    ends = sets.end[sets.cells_of(stratum)]
+    if predictor is None:
+        times, ends, sizes = times[:0], ends[:0], np.zeros((len(keys), 0))
+        risk = sizes
+    else:
+        _refuse_out_of_range(scale, tilt)
+        # Among those at risk a curve falls far slower than its base, so no depth ends the path.
+        if not base.cumulative_hazard(ends[-1:].clip(max=reach.until)).max() < MOST_JUMPS / 10:
+            expected_jumps(process, draws, Reach(0.0, min(ends[-1], reach.until)))
+        piece = np.searchsorted(process.breaks, times)
+        tilts = np.take(tilt, piece, axis=1, mode="clip")
+        if density.decays:
+            tilts = tilts * np.exp(-np.minimum(base.cumulative_hazard(times), LONGEST_DECAY))
+        sizes, risk = draw_death_jumps(
+            density, sets.layout, stratum, keys, predictor, piece, _dense(tilts)
+        )
+    expected_jumps(process, draws, reach, float(lightest.min()))
+
+    def others(base: Base, keys: Array, scale: Array, reach: Reach) -> tuple[Jumps, Array]:
+        held = base.at(draws)
+        pieces = np.broadcast_arrays(
+            scale, tilt, held.cumulative_hazard(np.append(process.breaks, np.inf))
+        )
+        limits = np.empty((len(keys), 3))
+        limits[:, :2] = held.cumulative_hazard(np.array([reach.start, reach.until]))
+        limits[:, 2] = reach.depth / lightest
+        offsets, clocks, sizes, cut_short = draw_other_jumps(
+            density,
+            keys,
+            _dense(pieces[0]),
+            _dense(pieces[1]),
+            _dense(pieces[2]),
+            _dense(held.cumulative_hazard(ends)),
+            risk,
+            limits,
+            _SEARCH_JUMPS if reach.search else 0,
+        )
+        owner = np.repeat(np.arange(len(keys)), np.diff(offsets))
+        each = base.at({name: draws[name][owner] for name in base.learned})
+        # No jump but a death's can fall on time 0, however small its clock value.
+        when = np.maximum(each.time_at(clocks[:, None])[:, 0], 5e-324)
+        jumps = Jumps(offsets, when, sizes, np.zeros(len(when), np.int16))
+        return jumps, held.time_at(cut_short[:, None])[:, 0]
+
+    jumps, known = others(process.base, keys, scale, reach)
+    if added is not None:
+        end = float(added.starts[-1])
+        more = others(added, branches(keys, _ADDED_STREAM), scale / tilt, Reach(0.0, end))[0]
+        jumps = merge(jumps, more._replace(size=more.size * (more.time <= end)))
+    return merge(Jumps.from_matrix(times, sizes), jumps), known

@@ -1,0 +1,1 @@
+"""The Dirichlet process on what is observed."""

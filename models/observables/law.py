@@ -1,0 +1,205 @@
+"""A Dirichlet process on the observables (Z, Δ), mapped back to lifetime and censoring.
+
+Z alone has a Dirichlet process, and so a path from the common engine. Each of its jumps is then
+shared among the marks: the causes in order, and censoring last.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ...core import schema
+from ...core.bases import pseudo_events
+from ...core.bases.distributions import Minimum, base_from_record
+from ...core.bases.pseudo_events import PseudoEvents, dirichlet_bases
+from ...core.curves.interface import Reach
+from ...core.curves.steps import Jumps, StepCurves
+from ...core.data.design import Rows
+from ...core.data.outcomes import Outcome
+from ...core.data.risk_sets import RiskSets
+from ...core.data.survival_data import SurvivalData
+from ...core.law import Law
+from ...core.numerics.arrays import Array, Draws
+from ...core.numerics.compiling import kernel
+from ...core.numerics.streams import branch, gamma, path_keys, uniform_at
+from ...core.parameters import describe_parameter, learned_among, parameter
+from ...samplers.sticks import log_partition_odds
+from ..levy.engine.paths import draw_path, expected_jumps
+from ..levy.processes import BetaStacyProcess
+
+
+class ObservableLaw(Law):
+    """The base is the law of (min(X, Y), X ≤ Y), with the causes of X equally likely."""
+
+    name = "Dirichlet on the observables"
+    supports = frozenset({"causes"})
+
+    def __init__(self, data: SurvivalData, concentration: Any, base: Any) -> None:
+        self.data, self.concentration, self.base = data, concentration, base
+        outcome = data.outcome
+        self.causes = outcome.cause_count
+        everyone = Outcome(outcome.entry, outcome.time, outcome.time, np.ones(len(outcome), int))
+        self._sets = sets = RiskSets(everyone, data.rows.stratum, len(data.strata))
+        marks = (outcome.status[sets.order] - 1) % (self.causes + 1)
+        self._counts = np.stack(
+            [sets.sums(marks == mark)[0] for mark in range(self.causes + 1)], axis=1
+        )
+
+    def to_record(self) -> Any:
+        bases = self.base.first.to_record(), self.base.second.to_record()
+        return schema.ObservablePrior(self.concentration, *bases)
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
+        base = Minimum(base_from_record(record.first), base_from_record(record.second))
+        return cls(data, record.concentration, base)
+
+    def describe(self) -> dict[str, str]:
+        parts = {"prior": self.name, "concentration": describe_parameter(self.concentration)}
+        return parts | {"base": str(self.base.first), "censoring base": str(self.base.second)}
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return learned_among({"concentration": self.concentration}, self.base)
+
+    @property
+    def dims(self) -> dict[str, tuple[str, ...]]:
+        return dict.fromkeys(("path_seed", *self.learned), ())
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        """Pólya's urn: each distinct observation is one draw from the base."""
+        base, times, seen = self.base.at(draws), self._sets.death_time, self._counts > 0
+        c = parameter(self.concentration, "concentration", draws)[:, 0]
+        total = log_partition_odds(c, int(seen.sum()), np.bincount(self.data.rows.stratum))
+        for part, atoms in ((base.first, seen[:, :-1].sum(axis=1)), (base.second, seen[:, -1])):
+            own = times[atoms > 0]
+            terms = part.log_hazard(own) - base.cumulative_hazard(own)
+            total = total + terms @ atoms[atoms > 0]
+        return total
+
+    def _process(self, stratum: int, reach: Reach) -> BetaStacyProcess:
+        return BetaStacyProcess(self.concentration, self.base)
+
+    def _extended(self, base: Minimum, draws: Draws, reach: Reach) -> Reach:
+        """Z's curve falls faster than the lifetime's, so its fall says nothing of when to stop."""
+        until, lifetime = reach.until, base.first.at(draws)
+        if reach.search:
+            until = lifetime.time_at(
+                lifetime.cumulative_hazard(np.array([until])) + 30 + 2 * reach.depth
+            ).max()
+            # A lifetime base with a far longer tail than the censoring base's would never end.
+            whole = base.at(draws)
+            until = min(
+                until, whole.time_at(whole.cumulative_hazard(np.array([reach.until])) + 2e3).min()
+            )
+        return Reach(reach.start, until)
+
+    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
+        process = self._process(stratum, reach)
+        jumps = expected_jumps(process, draws, self._extended(process.base, draws, reach))
+        return 4 * (len(self.data.members[stratum]) + jumps)
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> StepCurves:
+        stratum, seeds = int(rows.stratum[0]), draws["path_seed"]
+        eta = None if prior else np.zeros((len(seeds), len(self.data.members[stratum])))
+        process = self._process(stratum, reach)
+        keys, reach = path_keys(seeds, stratum, 0), self._extended(process.base, draws, reach)
+        jumps, known = draw_path(
+            process, draws, keys, self._sets, stratum, eta, reach, np.ones(len(seeds))
+        )
+        base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})
+        when = jumps.time[:, None]
+        with np.errstate(invalid="ignore"):
+            lifetime = np.exp(base.first.log_hazard(when) - base.log_hazard(when))[:, 0]
+        own = slice(0, 0) if prior else self._sets.deaths_of(stratum)
+        marked = _share(
+            jumps,
+            path_keys(seeds, stratum, 1),
+            lifetime,
+            self._sets.death_time[own],
+            self._counts[own],
+        )
+        weights = np.broadcast_to(
+            np.arange(self.causes + 1) < self.causes, (len(seeds), len(rows), self.causes + 1)
+        )
+        return StepCurves(marked, weights, self.causes + 1, known)
+
+
+class ReferenceObservableLaw(ObservableLaw):
+    """Each group's α is the reference prior's pseudo-events, for events and for censoring alike."""
+
+    is_users = False
+
+    def __init__(self, data: SurvivalData, rule: schema.Rule) -> None:
+        super().__init__(data, None, None)
+        self.rule = rule
+        self._processes: dict[tuple[int, float | None], BetaStacyProcess] = {}
+
+    def to_record(self) -> Any:
+        return schema.ObservableReferencePrior(self.rule)
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
+        return cls(data, record.rule)
+
+    def describe(self) -> dict[str, str]:
+        base = pseudo_events.describe(self.rule)
+        parts = {"prior": self.name, "concentration": pseudo_events.TOTAL_MASS}
+        return parts | {"base": base, "censoring base": "the same, with the two roles swapped"}
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return []
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        return np.zeros(len(draws["path_seed"]))
+
+    def _process(self, stratum: int, reach: Reach) -> BetaStacyProcess:
+        if (key := (stratum, reach.given)) not in self._processes:
+            marks = (
+                PseudoEvents.of(self.data, stratum, self.rule, reach.given, k) for k in (None, 0)
+            )
+            concentration, bases = dirichlet_bases(*marks)
+            self._processes[key] = BetaStacyProcess(concentration, Minimum(*bases))
+        whole = self._processes[key]
+        return replace(whole, concentration=whole.concentration * reach.share)
+
+
+@kernel
+def _share(jumps: Jumps, keys: Array, lifetime: Array, observed: Array, counts: Array) -> Jumps:
+    """Split each observed jump by a Dirichlet draw, and give each other jump one mark."""
+    marks = counts.shape[1]
+    room = len(jumps.time) * marks
+    time, size, label = np.empty(room), np.empty(room), np.empty(room, np.int16)
+    offsets = np.zeros(len(keys) + 1, np.int64)
+    later = np.zeros(marks + 1)
+    stream = np.empty(1, np.uint64)
+    at = 0
+    for draw in range(len(keys)):
+        seen, others = 0, 0
+        for i in range(jumps.offsets[draw], jumps.offsets[draw + 1]):
+            if seen == len(observed) or jumps.time[i] != observed[seen]:
+                place = uniform_at(branch(keys[draw], 0), others) / lifetime[i]
+                time[at], size[at] = jumps.time[i], jumps.size[i]
+                label[at] = int(place * (marks - 1)) if place < 1.0 else marks - 1
+                at, others = at + 1, others + 1
+                continue
+            stream[0] = branch(branch(keys[draw], 1), seen)
+            for mark in range(marks - 1, -1, -1):
+                later[mark] = later[mark + 1] + (
+                    gamma(stream, counts[seen, mark]) if counts[seen, mark] else 0.0
+                )
+            fallen = 0.0
+            for mark in range(marks):
+                if counts[seen, mark]:
+                    total = jumps.size[i]
+                    if later[mark + 1] > 0.0:
+                        total = -math.log1p(math.expm1(-total) * (1.0 - later[mark + 1] / later[0]))
+                    time[at], size[at], label[at] = jumps.time[i], max(total - fallen, 0.0), mark
+                    at, fallen = at + 1, total
+            seen += 1
+        offsets[draw + 1] = at
+    return Jumps(offsets, time[:at].copy(), size[:at].copy(), label[:at].copy())

@@ -1,0 +1,1 @@
+"""The linear predictor of every regression, and its terms."""

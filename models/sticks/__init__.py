@@ -1,0 +1,1 @@
+"""The Dirichlet process as sticks, and its mixtures."""

@@ -1,0 +1,314 @@
+"""The posterior of a Dirichlet process under any censoring, on the cells of `IntervalCells`.
+
+A sweep moves atoms with the observations integrated out, allocates the observations to atoms,
+moves each cluster within what its members allow, and redraws the weights. Allocation alone sticks
+at small concentrations, where a cluster can neither cross an interval's end nor split.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.likelihoods.interval_cells import IntervalCells
+from ...core.numerics import vector_maths as special
+from ...core.numerics.arrays import Array
+from ...core.numerics.compiling import kernel, leaf
+from ...core.numerics.streams import exponential, gamma, log_gamma, normal, uniform
+
+_LIGHTEST_ATOM = 1e-10
+
+
+class AtomData(NamedTuple):
+    """The distinct ranges sorted by `low`, and the same again by `high`, with indexes by cell."""
+
+    low: Array
+    high: Array
+    copies: Array
+    low_starts: Array
+    by_high: Array
+    high_starts: Array
+
+    @classmethod
+    def of(cls, cells: IntervalCells) -> "AtomData":
+        by_high, each = np.argsort(cells.high, kind="stable"), np.arange(cells.size + 1)
+        starts = np.searchsorted(cells.low, each), np.searchsorted(cells.high[by_high], each)
+        return cls(cells.low, cells.high, cells.count, starts[0], by_high, starts[1])
+
+
+@leaf
+def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
+    """An open cell in a range, from the base. `clock` has A at each end, and then infinity."""
+    first, last = low // 2, (high - 1) // 2
+    target = clock[first] - math.log1p(uniform(stream) * math.expm1(clock[first] - clock[last + 1]))
+    while first < last:
+        middle = (first + last + 1) // 2
+        first, last = (middle, last) if clock[middle] < target else (first, middle - 1)
+    return 2 * first + 1
+
+
+@leaf
+def _log_base_mass(clock: Array, cell: int) -> float:
+    return math.log(-math.expm1(clock[cell // 2] - clock[cell // 2 + 1])) - clock[cell // 2]
+
+
+@leaf
+def _transfer(
+    data: AtomData, held: Array, source: int, target: int, mass: float, apply: bool
+) -> float:
+    """The log likelihood ratio of moving mass between two cells; `held` is each range's mass."""
+    early, late, gain = (source, target, -mass) if source < target else (target, source, mass)
+    low, high, count, by_high = data.low, data.high, data.copies, data.by_high
+    total, product = 0.0, 1.0
+    for side in range(2):
+        if side == 0:
+            first, last, change = data.high_starts[early], data.high_starts[late], gain
+        else:
+            first, last, change = data.low_starts[early + 1], data.low_starts[late + 1], -gain
+        for place in range(first, last):
+            i = place if side else by_high[place]
+            if (high[i] < late) if side else (low[i] > early):
+                continue
+            if apply:
+                held[i] += change
+                continue
+            ratio = 1.0 + change / held[i]
+            if ratio < 1e-11:
+                return -math.inf
+            if count[i] > 1:
+                total += count[i] * math.log(ratio)
+            else:
+                product *= ratio
+                if not 1e-200 < product < 1e200:
+                    total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@leaf
+def _nearness(cell: Array, heavy: int, atom: int, out: Array) -> float:
+    """How likely `_nearby` is to reach each other heavy atom from this one, up to a constant."""
+    total = 0.0
+    for other in range(heavy):
+        distance = abs(cell[other] - cell[atom])
+        total += special.log(1.0 + 1.0 / distance) if distance else 0.0
+        out[other] = total
+    return total
+
+
+@leaf
+def _nearby(cell: int, cells: int, stream: Array) -> int:
+    """Another cell, at a distance that is uniform on the log scale; −1 if it has no base mass."""
+    distance = int(cells ** uniform(stream))
+    found = cell + distance if uniform(stream) < 0.5 else cell - distance
+    return found if 0 < found < cells and found % 2 else -1
+
+
+@kernel
+def _move_atoms(
+    data: AtomData,
+    clock: Array,
+    concentration: float,
+    held: Array,
+    cell: Array,
+    weight: Array,
+    heavy: int,
+    least: float,
+    moves: int,
+    stream: Array,
+) -> int:
+    """Reversible jumps among the first `heavy` atoms, which all weigh more than `least`.
+
+    The atoms are a Poisson process with intensity α(cell) dw / w. Returns their new number.
+    """
+    cells, nearness = 2 * len(clock) - 2, np.empty(len(cell))
+    for _ in range(moves if heavy else 0):
+        atom, kind, threshold = int(uniform(stream) * heavy), uniform(stream), -exponential(stream)
+        here, mass = cell[atom], weight[atom]
+        if kind < 0.6:
+            there = _nearby(here, cells, stream)
+            if there < 0:
+                continue
+            if kind < 0.3 and here % 2:  # relocate
+                prior = _log_base_mass(clock, there) - _log_base_mass(clock, here)
+                if prior + _transfer(data, held, here, there, mass, False) > threshold:
+                    _transfer(data, held, here, there, mass, True)
+                    cell[atom] = there
+            elif kind >= 0.3:  # split
+                share = uniform(stream)
+                if min(share, 1.0 - share) * mass <= least:
+                    continue
+                cell[heavy], weight[heavy] = there, share * mass
+                odds = share * (1.0 - share) * _nearness(cell, heavy + 1, atom, nearness)
+                prior = math.log(
+                    2.0 * math.log(cells) * concentration * heavy / (heavy + 1.0) / odds
+                )
+                prior += _log_base_mass(clock, there)
+                if prior + _transfer(data, held, here, there, share * mass, False) > threshold:
+                    _transfer(data, held, here, there, share * mass, True)
+                    weight[atom], heavy = mass - share * mass, heavy + 1
+            continue
+        total = _nearness(cell, heavy, atom, nearness)
+        if total == 0.0:
+            continue
+        other, target = 0, uniform(stream) * total
+        while nearness[other] < target:
+            other += 1
+        there, both = cell[other], mass + weight[other]
+        if kind < 0.9:  # merge: the reverse of a split
+            if there % 2 == 0:
+                continue
+            odds = mass * weight[other] / both**2 * total
+            prior = -math.log(2.0 * math.log(cells) * concentration * (heavy - 1.0) / heavy / odds)
+            prior -= _log_base_mass(clock, there)
+            if prior + _transfer(data, held, there, here, weight[other], False) > threshold:
+                _transfer(data, held, there, here, weight[other], True)
+                weight[atom], heavy = both, heavy - 1
+                cell[other], weight[other] = cell[heavy], weight[heavy]
+        else:  # share anew: the prior is flat in the logit
+            step = normal(stream) * 0.1 * 20.0 ** uniform(stream)
+            kept = both / (1.0 + weight[other] / mass * math.exp(step))
+            if min(kept, both - kept) > least and (
+                _transfer(data, held, here, there, mass - kept, False) > threshold
+            ):
+                _transfer(data, held, here, there, mass - kept, True)
+                weight[atom], weight[other] = kept, both - kept
+    return heavy
+
+
+@kernel
+def _sort_atoms(cell: Array, weight: Array, cells: int) -> tuple[Array, Array, Array]:
+    """The atoms' cells in order, their cumulative weights, and the first atom in each cell."""
+    starts = np.zeros(cells + 2, np.int64)
+    for atom in range(len(cell)):
+        starts[cell[atom] + 2] += 1
+    for index in range(2, cells + 2):
+        starts[index] += starts[index - 1]
+    ordered, running = np.empty(len(cell), np.int64), np.zeros(len(cell) + 1)
+    for atom in range(len(cell)):
+        place = starts[cell[atom] + 1]
+        ordered[place], running[place + 1] = cell[atom], weight[atom]
+        starts[cell[atom] + 1] += 1
+    for atom in range(len(cell)):
+        running[atom + 1] += running[atom]
+    return ordered, running, starts
+
+
+@kernel
+def _jump(
+    data: AtomData,
+    clock: Array,
+    concentration: float,
+    cell: Array,
+    weight: Array,
+    moves: int,
+    stream: Array,
+) -> tuple[Array, Array]:
+    """Set the light atoms aside, and move the heavy ones."""
+    _, running, starts = _sort_atoms(cell, weight, 2 * len(clock) - 2)
+    held, rows = np.empty(len(data.low)), 0
+    for i in range(len(held)):
+        held[i] = running[starts[data.high[i] + 1]] - running[starts[data.low[i]]]
+        rows += data.copies[i]
+    least = running[-1] * 0.3 / rows
+    new_cell, new_weight = np.empty(len(cell) + moves, np.int64), np.empty(len(cell) + moves)
+    count = 0
+    for is_heavy in (True, False):
+        for atom in range(len(cell)):
+            if (weight[atom] > least) == is_heavy:
+                new_cell[count], new_weight[count], count = cell[atom], weight[atom], count + 1
+        if is_heavy:
+            count = _move_atoms(
+                data, clock, concentration, held, new_cell, new_weight, count, least, moves, stream
+            )
+    return new_cell[:count], new_weight[:count]
+
+
+@kernel
+def _allocate(
+    data: AtomData, clock: Array, concentration: float, cell: Array, weight: Array, stream: Array
+) -> tuple[Array, Array]:
+    """Draw the clusters: their cells, and their sizes."""
+    cells, rows = 2 * len(clock) - 2, 0
+    ordered, running, starts = _sort_atoms(cell, weight, cells)
+    for i in range(len(data.copies)):
+        rows += data.copies[i]
+    atoms = len(ordered)
+    size, place = np.zeros(atoms + rows, np.int64), np.empty(atoms + rows, np.int64)
+    floor, ceiling = np.zeros(atoms + rows, np.int64), np.full(atoms + rows, cells - 1)
+    for i in range(len(data.low)):
+        low, high = data.low[i], data.high[i]
+        first, last = starts[low], starts[high + 1]
+        for _ in range(data.copies[i] if high < cells - 1 else 0):
+            target = running[first] + uniform(stream) * (running[last] - running[first])
+            atom, width = first, last - first
+            while width > 1:
+                atom += (width // 2) * (running[atom + width // 2] <= target)
+                width -= width // 2
+            size[atom] += 1
+            floor[atom], ceiling[atom] = max(floor[atom], low), min(ceiling[atom], high)
+    # Taken latest first, each right-censored observation has an exact draw from Pólya's urn,
+    # since all that were drawn before it lie beyond its censoring time.
+    urn, balls, waiting, clusters = np.empty(rows, np.int64), 0, atoms - 1, atoms
+    for i in range(len(data.low) - 1, -1, -1):
+        low = data.low[i]
+        if data.high[i] < cells - 1:
+            continue
+        while waiting >= starts[low]:
+            for _ in range(size[waiting]):
+                urn[balls], balls = waiting, balls + 1
+            waiting -= 1
+        unseen = concentration * special.exp(-clock[low // 2])
+        for _ in range(data.copies[i]):
+            ball = uniform(stream) * (balls + unseen)
+            atom = urn[int(ball)] if ball < balls else clusters
+            clusters += atom == clusters
+            size[atom] += 1
+            floor[atom], urn[balls], balls = max(floor[atom], low), atom, balls + 1
+    count = 0
+    for atom in range(clusters):
+        if size[atom]:
+            pinned = floor[atom] == ceiling[atom]
+            place[count] = (
+                floor[atom] if pinned else _draw_cell(clock, floor[atom], ceiling[atom], stream)
+            )
+            size[count], count = size[atom], count + 1
+    return place[:count], size[:count]
+
+
+@kernel
+def _draw_atoms(
+    clock: Array, concentration: float, place: Array, size: Array, stream: Array
+) -> tuple[Array, Array]:
+    """Unnormalised weights for the clusters, and the atoms that no observation has."""
+    room = len(place) + int(60.0 * concentration) + 60
+    cell, weight = np.empty(room, np.int64), np.empty(room)
+    for atom in range(len(place)):
+        cell[atom], weight[atom] = place[atom], gamma(stream, float(size[atom]))
+    unseen, count = math.exp(log_gamma(stream, concentration)), len(place)
+    while unseen > _LIGHTEST_ATOM and count < room:
+        weight[count] = unseen * special.one_minus_exp(exponential(stream) / concentration)
+        cell[count] = _draw_cell(clock, 1, 2 * len(clock) - 3, stream)
+        unseen, count = unseen - weight[count], count + 1
+    return cell[:count], weight[:count]
+
+
+@kernel
+def sweep_atoms(
+    data: AtomData,
+    clock: Array,
+    concentration: float,
+    cell: Array,
+    weight: Array,
+    sweeps: int,
+    moves: int,
+    stream: Array,
+) -> tuple[Array, Array]:
+    """Run the chain from the given atoms, and return the last clusters' cells and sizes."""
+    place, size = cell, cell
+    for sweep in range(sweeps):
+        if sweep:
+            cell, weight = _draw_atoms(clock, concentration, place, size, stream)
+        if moves:
+            cell, weight = _jump(data, clock, concentration, cell, weight, moves, stream)
+        place, size = _allocate(data, clock, concentration, cell, weight, stream)
+    return place, size

@@ -1,0 +1,200 @@
+"""Truncated stick-breaking, with or without a kernel."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ...core.bases.choice import choose_base, fitted_weibull, hazard_base
+from ...core.bases.distributions import Family
+from ...core.bases.pseudo_events import RULE, reference_dirichlet
+from ...core.data.survival_data import SurvivalData, read
+from ...core.likelihoods.interval_cells import IntervalCells
+from ...core.numerics.messages import PriorWarning, rows_at, warn
+from ...core.parameters import LEARNED, positive
+from ...samplers.sticks import log_partition_odds, sticks_needed
+from .. import cautions
+from ..graph.assembly import Learned, gibbs_model
+from .law import AtomLaw
+from .mixture import MixtureLaw
+from .mixture_curves import KERNELS
+from .reference import ReferenceAtomLaw
+
+MOST_STICKS = 30_000
+_TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
+_EARLY = 0.1  # of follow-up
+_MIXTURE_CONCENTRATION, _SPREAD_SHAPE, _SPREAD_SCALE = 3.0, 1.0, 0.02
+"""Chosen by coverage. Without narrow components a mixture misses a sharp rise in the hazard."""
+
+
+def stick_breaking(
+    formula: str,
+    data: Any,
+    *,
+    concentration: Any = None,
+    base: Any = None,
+    truncation: int | None = None,
+    kernel: str | None = None,
+    spread: float | None = None,
+    missing: str = "raise",
+) -> Any:
+    """Sethuraman's construction, truncated, with `weight` and `atom` in the posterior.
+
+    Parameters
+    ----------
+    kernel
+        None for the Dirichlet process itself, one for each group. "lognormal" or "weibull" gives
+        a smooth mixture, in which each component has its own coefficients for the formula's
+        terms (the ANOVA dependent Dirichlet process), so curves can cross. `strata(g)` gives
+        separate mixtures.
+    concentration, base
+        As in `dirichlet_process`. With a kernel the default concentration is 3, and `base` is
+        the law of the components' scales, and must be exponential, Weibull or lognormal.
+    spread
+        With a kernel: the sd of log time, which scales the priors of the components' spreads and
+        coefficients. The default is that of the best-fitting Weibull distribution.
+    truncation
+        The number of sticks. The default comes from `bs.samplers.sticks_needed`. One that is too
+        small is refused, or reported by the posterior mass that is left for the last stick.
+    """
+    if kernel is not None and kernel not in KERNELS:
+        raise ValueError(f"kernel must be None or one of {KERNELS}, not {kernel!r}.")
+    if truncation is not None and (not isinstance(truncation, int | np.integer) or truncation < 2):
+        raise ValueError(f"truncation must be a whole number of at least 2, not {truncation!r}.")
+    supports = (MixtureLaw if kernel else AtomLaw).supports
+    found = read(formula, data, model="stick_breaking", supports=supports, missing=missing)
+    if kernel is None:
+        if spread is not None:
+            raise ValueError("spread needs a kernel.")
+        return atom_model(found, concentration, base, truncation)
+    return _mixture_model(found, concentration, base, truncation, kernel, spread)
+
+
+def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: int | None) -> Any:
+    outcome, learned = data.outcome, Learned()
+    rows = max(map(len, data.members))
+    is_reference = concentration is None and base is None
+    weight = 1.0 if concentration is None else concentration
+    concentration = learned.number_or_prior("concentration", weight)
+    fits_shape = base is None and outcome.has_intervals
+    base = fitted_weibull(outcome) if fits_shape else hazard_base(base, outcome)
+    base.check(outcome, data.positions, has_jumps=not fits_shape)
+    learned.add_base(base)
+    cells = [IntervalCells(outcome[members]) for members in data.members]
+    least = max(len(part.minimal_cells()) for part in cells)
+    likely = least
+    if outcome.has_intervals:
+        # Intervals can favour more atoms than they force, though hardly more than the NPMLE has.
+        innermost = max(len(part.innermost()[0]) for part in cells)
+        likely = min(innermost, 2 * least + int(3 * rows ** (1 / 3)))
+        _explain_small_concentration(concentration)
+    largest = _largest_concentration(concentration, learned, likely, rows)
+    if is_reference:
+        guide = base if fits_shape else None
+        largest = max(reference_dirichlet(data, k, RULE, guide)[0] for k in range(len(cells)))
+    if truncation and truncation < (
+        needed := sticks_needed(least, rows, largest, _LOOSEST_TOLERANCE)
+    ):
+        raise ValueError(
+            f"truncation={truncation} is too small. The data pin down {least} atoms, and with "
+            f"room for the rest that takes at least {needed} sticks. Leave truncation unset."
+        )
+    sticks = _within_limit(truncation or sticks_needed(likely, rows, largest, _TOLERANCE))
+    cautions.warn_without_events(data)
+    if is_reference:
+        return gibbs_model(ReferenceAtomLaw(data, RULE, guide, sticks), learned)
+    return gibbs_model(AtomLaw(data, concentration, base, sticks), learned)
+
+
+def _explain_small_concentration(concentration: Any) -> None:
+    if concentration != LEARNED and concentration < 1:
+        warn(
+            f"Under interval censoring a concentration of {concentration:g} is not neutral. As it "
+            "falls, the posterior crowds the observations onto the fewest possible times, and does "
+            "not approach Turnbull's estimate (Ghosh, Ramamoorthi and Srikanth, Proposition 2). "
+            "Credible intervals then cover too rarely. Leave concentration unset.",
+            PriorWarning,
+        )
+
+
+def _largest_concentration(concentration: Any, learned: Learned, clusters: int, rows: int) -> float:
+    """The 99.9% point of a learned concentration, given this many clusters."""
+    if concentration != LEARNED:
+        return float(concentration)
+    logs = np.linspace(-20, 14, 3401)
+    values = np.exp(logs)
+    density = learned["concentration"](logs) + log_partition_odds(
+        values, clusters, np.array([rows])
+    )
+    totals = np.cumsum(np.exp(density - density.max()))
+    return float(values[np.searchsorted(totals, 0.999 * totals[-1])])
+
+
+def _within_limit(sticks: int) -> int:
+    if sticks > MOST_STICKS:
+        raise ValueError(
+            f"This takes {sticks:,} sticks; the limit is {MOST_STICKS:,}. Lower the concentration, "
+            "use a kernel or polya_tree, or use dirichlet_process if the data are right-censored."
+        )
+    return int(sticks)
+
+
+def _reaching_follow_up(base: Family, data: SurvivalData) -> Family:
+    """The lognormal base, widened until half an event falls early in the shortest follow-up."""
+    early = _EARLY * min(data.follow_up[data.follow_up > 0], default=base.scale)
+    width = np.log(early / base.scale) / special.ndtri(RULE.at_start / _MIXTURE_CONCENTRATION)
+    return replace(base, shape=max(base.shape, float(width)))
+
+
+def _mixture_model(
+    data: SurvivalData,
+    concentration: Any,
+    base: Any,
+    truncation: int | None,
+    kernel: str,
+    spread: float | None,
+) -> Any:
+    outcome, learned = data.outcome, Learned()
+    if (at_zero := outcome.exact & (outcome.time == 0)).any():
+        raise ValueError(
+            f"There is an event at time 0 in {rows_at(at_zero, data.positions)}, which a {kernel} "
+            "kernel cannot give. Write it as an Interval from 0, or use a prior with jumps."
+        )
+    cautions.refuse_coarse_rounding(data, "stick_breaking with a kernel")
+    is_reference = concentration is None and base is None
+    concentration = learned.number_or_prior(
+        "concentration", _MIXTURE_CONCENTRATION if concentration is None else concentration
+    )
+    weibull = fitted_weibull(outcome)
+    spread = positive("spread", np.pi / np.sqrt(6) / weibull.shape if spread is None else spread)
+    centre = Family("lognormal", weibull.scale * np.log(2) ** (1 / weibull.shape), 1.5 * spread)
+    centre = _reaching_follow_up(centre, data) if is_reference else centre
+    base = centre if base is None else choose_base(base, 1 / centre.scale)
+    if not isinstance(base, Family):
+        raise ValueError(
+            "With a kernel, base must be exponential, Weibull or lognormal, with loc=0."
+        )
+    learned.add_base(base)
+    rows = max(map(len, data.members))
+    largest = _largest_concentration(concentration, learned, min(rows, 15), rows)
+    sticks = _within_limit(truncation or sticks_needed(0, rows, largest, _MIXTURE_TOLERANCE))
+    cautions.warn_without_events(data)
+    if data.design.coefficients and not cautions.warn_of_groups_without_events(data):
+        cautions.warn_of_separation(replace(data, outcome=outcome.at_midpoints()))
+    # Were each component to pay for many coefficients of its own, the posterior would have few
+    # components, and modes that a chain seldom passes between.
+    correlation = 1 - max(len(data.design.coefficients), 1) ** -2.0 if is_reference else 0.0
+    spread_prior = _SPREAD_SHAPE, _SPREAD_SCALE * spread**2
+    law = MixtureLaw(
+        data,
+        concentration,
+        base,
+        sticks,
+        kernel,
+        spread,
+        *spread_prior,
+        data.design.centre,
+        correlation,
+    )
+    return gibbs_model(law, learned)

@@ -1,0 +1,263 @@
+"""Stick-breaking with a kernel: a mixture in which each component has its own regression."""
+
+from typing import Any, Self, cast
+
+import numpy as np
+
+from ...core import schema
+from ...core.bases.distributions import Family, base_from_record
+from ...core.curves.interface import Reach
+from ...core.data.design import Rows
+from ...core.data.survival_data import SurvivalData
+from ...core.law import Hyperpriors
+from ...core.numerics.arrays import Array, Draws
+from ...core.numerics.vector_maths import linear_predictor
+from ...core.parameters import LEARNED
+from ...samplers.splits import log_evidence, move_parameters
+from ...samplers.sticks import log_weights, stick_shapes
+from .groups import groups_by_term
+from .law import StickLaw
+from .mixture_curves import MixtureCurves
+from .mixture_sweep import (
+    SLOPES_PER_SWEEP,
+    ComponentPrior,
+    MixtureData,
+    draw_common,
+    draw_component,
+    log_likelihood,
+    sweep_mixture,
+)
+
+_MOST_EFFORT = 6
+
+
+class MixtureLaw(StickLaw):
+    """In component k, log X = log(atom_k) + atom_coef_k · (x − centre) + atom_spread_k · noise.
+
+    The atoms come from `base`. `spread` is the scale of log time, and the prior sd of the whitened
+    coefficients. atom_spread² is inverse gamma with `spread_shape` and `spread_scale`. Two
+    components' coefficients have the prior `correlation`.
+    """
+
+    name = "stick-breaking mixture"
+    supports = frozenset({"intervals", "regression"})
+    has_density = True
+    base: Family
+
+    def __init__(
+        self,
+        data: SurvivalData,
+        concentration: Any,
+        base: Family,
+        truncation: int,
+        kernel: str,
+        spread: float,
+        spread_shape: float,
+        spread_scale: float,
+        centre: Array,
+        correlation: float,
+    ) -> None:
+        super().__init__(data, concentration, base, truncation)
+        self.kernel, self.spread, self.centre = kernel, spread, centre
+        self.spread_shape, self.spread_scale = spread_shape, spread_scale
+        self.correlation = correlation
+        design, outcome = data.design, data.outcome
+        self._basis, self._inverse = design.whitening, np.linalg.inv(design.whitening)
+        covariates = (data.rows.design.T - centre) @ self._basis
+        with np.errstate(divide="ignore"):
+            left, right = np.log(outcome.time), np.log(outcome.upper)
+        # Current-status rows say the least, and cost half as much as rows with two ends.
+        one_sided = (np.isinf(left) | np.isinf(right)).all()
+        # Each slope needs its turns, and more rows make the components slower to trade them.
+        turns, largest = len(centre) / SLOPES_PER_SWEEP, max(map(len, data.members))
+        effort = min(turns * np.clip(largest / 250, 1, 2), _MOST_EFFORT) if turns >= 1 else 1
+        self._sweeps = round(self.sweeps(most=2 if one_sided else 1) * effort)
+        table, self._parts = np.column_stack([left, right, covariates]), []
+        for rows in data.members:
+            own, copies = np.unique(table[rows], axis=0, return_counts=True)
+            parts = own[:, 0].copy(), own[:, 1].copy(), own[:, 2:].copy()
+            self._parts.append(MixtureData(kernel == "weibull", *parts, copies))
+
+    def to_record(self) -> schema.MixturePrior:
+        sticks = self.concentration, self.truncation, self.base.to_record()
+        spreads = self.spread, self.spread_shape, self.spread_scale
+        return schema.MixturePrior(
+            *sticks, cast(Any, self.kernel), *spreads, self.centre.tolist(), self.correlation
+        )
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: schema.MixturePrior) -> Self:
+        sticks = (
+            record.concentration,
+            cast(Family, base_from_record(record.base)),
+            record.truncation,
+        )
+        spreads = record.spread, record.spread_shape, record.spread_scale
+        centre = data.design.mean if record.centre is None else np.array(record.centre)
+        if centre.shape != data.design.mean.shape:
+            raise ValueError("its centre does not match its coefficients")
+        return cls(data, *sticks, record.kernel, *spreads, centre, record.correlation)
+
+    def describe(self) -> dict[str, str]:
+        prior = self._prior({name: np.ones(()) for name in self.learned})
+        parts = {
+            "kernel": self.kernel,
+            "atom_spread²": f"InverseGamma({prior.spread_shape:g}, {prior.spread_scale:.4g})",
+        }
+        if self.data.design.coefficients:
+            parts["atom_coef"] = f"N(0, {self.spread:.4g}² Cov(X)⁻¹)"
+        if self.data.design.coefficients and self.correlation:
+            parts["atom_coef"] += f", with correlation {self.correlation:.3g} between components"
+        return super().describe() | parts
+
+    @property
+    def latents(self) -> dict[str, dict[str, Any]]:
+        names = self.data.design.coefficients
+        coefficients = {"atom_coef": self.by_stick | {"coef": names}} if names else {}
+        return super().latents | {"atom_spread": self.by_stick} | coefficients
+
+    def _prior(self, state: Draws) -> ComponentPrior:
+        base = self.base.at(state)
+        weibull = base.name != "lognormal"
+        scale = np.ravel(base.scale)[0]
+        shape = np.ravel(base.shape)[0]
+        width = float(1 / shape if weibull else shape)
+        own, common = (self.spread * np.sqrt([1 - self.correlation, self.correlation])).tolist()
+        spreads = self.spread_shape, self.spread_scale
+        return ComponentPrior(
+            weibull, float(np.log(scale)), width, *spreads, own, common, np.zeros(len(self._basis))
+        )
+
+    def _components(self, state: Draws) -> Array:
+        """The form that the kernels work on, as (…, stick, parameter)."""
+        logs = np.log(np.stack([state["atom"], state["atom_spread"]], axis=-1))
+        if "atom_coef" not in state:
+            return logs
+        return np.concatenate([logs, state["atom_coef"] @ self._inverse.T], axis=-1)
+
+    def _variables(self, components: Array) -> Draws:
+        values = {"atom": np.exp(components[..., 0]), "atom_spread": np.exp(components[..., 1])}
+        return values | (
+            {"atom_coef": components[..., 2:] @ self._basis.T} if len(self._basis) else {}
+        )
+
+    def _fill(self, state: Draws, components: Array, chosen: Array, stream: Array) -> Array:
+        prior = self._prior(state)
+        for own, fresh in zip(components, chosen, strict=True):
+            draw_common(prior, own, (~fresh).astype(np.int64), stream)
+            for stick in np.flatnonzero(fresh):
+                draw_component(prior, own[stick], stream)
+        return components
+
+    def _from_prior(self, state: Draws, stream: Array) -> Array:
+        shape = (len(self._parts), self.truncation)
+        return self._fill(
+            state, np.empty((*shape, 2 + len(self._basis))), np.ones(shape, bool), stream
+        )
+
+    def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
+        if name in ("stick_logit", "atom"):
+            return super().draw_prior(name, state, stream)
+        return self._variables(self._from_prior(state, stream))[name]
+
+    def log_prior(self, name: str, state: Draws) -> float:
+        prior, value = self._prior(state), state[name]
+        if name == "atom_spread":
+            return float(
+                -(
+                    (2 * prior.spread_shape + 1) * np.log(value) + prior.spread_scale / value**2
+                ).sum()
+            )
+        if name == "atom_coef":
+            z = value @ self._inverse.T
+            mean = z.mean(axis=-2, keepdims=True)
+            variance = prior.common_sd**2 + prior.coef_sd**2 / self.truncation
+            return float(
+                -0.5 * ((((z - mean) / prior.coef_sd) ** 2).sum() + (mean**2).sum() / variance)
+            )
+        return super().log_prior(name, state)
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        pairs = zip(self.derive("weight", draws), self._components(draws), strict=True)
+        return np.array([sum(map(log_likelihood, self._parts, w, c)) for w, c in pairs])
+
+    def start(self, state: Draws, stream: Array) -> Draws:
+        components = self._from_prior(state, stream)
+        # One component wide enough for every row, so that no row starts with probability 0.
+        logs = np.log(
+            np.append(self.data.observed_times[self.data.observed_times > 0], self.base.scale)
+        )
+        components[:, 0] = 0.0
+        components[:, 0, :2] = np.median(logs), np.log(max(np.ptp(logs) / 4, self.spread))
+        counts = np.ones(components.shape[:2], np.int64) * (np.arange(self.truncation) < 5)
+        return (
+            state
+            | self._variables(components)
+            | {"stick_logit": self.draw_breaks(state, counts, stream)}
+        )
+
+    def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        components, prior = self._components(state), self._prior(state)
+        concentration = self.concentration_in(state)
+        counts = np.array(
+            [
+                sweep_mixture(
+                    part, prior, concentration, np.array(logits), own, self._sweeps, stream
+                )
+                for part, logits, own in zip(
+                    self._parts, state["stick_logit"], components, strict=True
+                )
+            ]
+        )
+        if self.base.learned:
+            atoms = np.exp(components[counts > 0, 0])
+
+            def evidence(points: Draws) -> Array:
+                base = self.base.at(points)
+                return (base.log_hazard(atoms) - base.cumulative_hazard(atoms)).sum(axis=1)
+
+            state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
+            self._fill(state, components, counts == 0, stream)
+        if self.concentration == LEARNED:
+            splits = np.concatenate([stick_shapes(row, 0.0) - [1.0, 0.0] for row in counts])
+            splits = splits[splits.sum(axis=1) > 0]
+
+            def labels(points: Draws) -> Array:
+                shapes = np.stack(np.broadcast_arrays(1.0, points["concentration"]), axis=-1)
+                return log_evidence(shapes[:, None], splits)
+
+            state = move_parameters(["concentration"], state, labels, hyperpriors, stream)
+        breaks = {"stick_logit": self.draw_breaks(state, counts, stream)}
+        return state | self._variables(components) | breaks
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> MixtureCurves:
+        own = {name: draws[name][:, rows.stratum[0]] for name in self.latents}
+        shape = own["atom"].shape
+        coefficients = own.get("atom_coef", np.zeros((*shape, 0))).reshape(
+            shape[0] * shape[1], len(self._basis)
+        )
+        centred = np.array(rows.design - self.centre[:, None], order="C")
+        shifts = linear_predictor(coefficients.copy(), centred, np.zeros(len(rows)), 0, len(rows))
+        location = np.log(own["atom"])[:, None] + shifts.reshape(*shape, -1).swapaxes(1, 2)
+        return MixtureCurves(
+            self.kernel, log_weights(own["stick_logit"]), location, own["atom_spread"]
+        )
+
+    def follow_up(self, rows: Rows) -> Array:
+        """Nothing ties one group's late hazard to another's, so each has only its own."""
+        ends = super().follow_up(rows)
+        for _, fitted, asked in groups_by_term(self.data.design, rows):
+            last = np.zeros(fitted.max() + 1)
+            np.maximum.at(last, fitted, self.data.outcome.last_seen)
+            ends = np.minimum(ends, np.append(last, np.inf)[asked.clip(max=len(last))])
+        return ends
+
+    def work_per_row(self) -> int:
+        return self.truncation
+
+    def default_rows(self) -> tuple[Rows, list[str]]:
+        """One curve for each group, if the covariates are groups: their mean describes nobody."""
+        groups = self.data.grouped()
+        if groups is None:
+            return self.rows_at(self.centre), self.data.strata
+        return self.data.rows[[rows[0] for rows in groups.members]], groups.strata

@@ -1,0 +1,177 @@
+"""From a record and its tables to a law.
+
+A file is not trusted: the compiled kernels do not check their indices, so everything that they
+rely on is checked here, sizes first. The checks of fresh input are not run, as they may tighten.
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from ...core import schema
+from ...core.data.columns import LARGEST_EXACT, Column
+from ...core.data.design import Design
+from ...core.data.formula.outcome_call import OutcomeCall
+from ...core.data.formula.parser import parse
+from ...core.data.formula.terms import Terms
+from ...core.data.formula.tree import columns_in
+from ...core.data.formula.values import MOST_COEFFICIENTS, MOST_VALUES
+from ...core.data.outcomes import NO_ENTRY, Outcome
+from ...core.data.survival_data import SurvivalData
+from ...core.law import Law
+from ...core.numerics.arrays import Array
+from ...core.numerics.messages import shortened
+from ...core.record import checksum
+from ..exponential.law import ExponentialLaw
+from ..levy.family import FamilyLaw
+from ..levy.law import HazardLaw
+from ..levy.reference import ReferenceLaw
+from ..observables.law import ObservableLaw, ReferenceObservableLaw
+from ..sticks.law import AtomLaw
+from ..sticks.mixture import MixtureLaw
+from ..sticks.reference import ReferenceAtomLaw
+from ..trees.law import TreeLaw
+from ..trees.reference import ReferenceTreeLaw
+from .migrations import MIGRATIONS
+
+_LAWS: dict[type, type[Law]] = {
+    schema.HazardPrior: HazardLaw,
+    schema.ReferencePrior: ReferenceLaw,
+    schema.FamilyPrior: FamilyLaw,
+    schema.ObservablePrior: ObservableLaw,
+    schema.ObservableReferencePrior: ReferenceObservableLaw,
+    schema.TreePrior: TreeLaw,
+    schema.TreeReferencePrior: ReferenceTreeLaw,
+    schema.AtomPrior: AtomLaw,
+    schema.AtomReferencePrior: ReferenceAtomLaw,
+    schema.MixturePrior: MixtureLaw,
+    schema.ExponentialPrior: ExponentialLaw,
+}
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Say of whatever is wrong inside that the fit is damaged."""
+    try:
+        yield
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise ValueError(f"The fit is damaged: {shortened(str(error), 600).rstrip('.')}.") from None
+
+
+def require(holds: Any, otherwise: str) -> None:
+    if not np.all(holds):
+        raise ValueError(otherwise)
+
+
+def read_record(text: Any) -> schema.Record:
+    with reading():
+        require(isinstance(text, str), "its record is not text")
+        require(schema.fits_limits(text), "its record is too large")
+        plain = msgspec.convert(json.loads(text), dict)
+        version: Any = plain.get("format")
+        require(type(version) is int and version >= 1, "its record has no format version")
+    if version > schema.FORMAT_VERSION:
+        raise ValueError(
+            f"The fit has format version {version}, and this release of bnpsurv reads up to "
+            f"version {schema.FORMAT_VERSION}. Upgrade bnpsurv."
+        )
+    with reading():
+        for older in range(version, schema.FORMAT_VERSION):
+            plain = MIGRATIONS[older](plain)
+        record = msgspec.convert(plain, schema.Record)
+        require(record.law in schema.PRIORS, f"its record names the unknown model {record.law!r}")
+    return record
+
+
+def read_tables(record: schema.Record, outcomes: Any, columns: Any) -> tuple[Array, Array]:
+    """Load the two tables, which may still be on disk, once their shapes are known to be right."""
+    with reading():
+        require(outcomes is not None and outcomes.ndim, "it has no table of outcomes")
+        rows = outcomes.shape[-1]
+        columns = np.zeros((0, rows)) if columns is None else columns
+        require(rows * (len(record.levels) + 6) <= MOST_VALUES, "its tables are too large")
+        for table, height in (
+            (outcomes, len(schema.OUTCOME_FIELDS)),
+            (columns, len(record.levels)),
+        ):
+            is_sound = rows and table.shape == (height, rows) and table.dtype == float
+            require(is_sound, "its tables in constant_data have been cut or changed")
+    tables = np.asarray(outcomes), np.asarray(columns)
+    if tuple(map(checksum, tables)) != record.checksum:
+        raise ValueError(
+            "The data in the fit is not the data that its model was built from. pm.set_data does "
+            "not work on these models, and constant_data must stay whole; build a new model."
+        )
+    return tables
+
+
+def decode(record: schema.Record, outcomes: Array, columns: Array) -> Law:
+    with reading():
+        prior: Any = msgspec.convert(record.prior, schema.PRIORS[record.law])
+        law, data = _LAWS[type(prior)], _data(record, outcomes, columns)
+        require(data.features <= law.supports, "its data does not suit its model")
+        return law.from_record(data, prior)
+
+
+def _data(record: schema.Record, outcomes: Array, columns: Array) -> SurvivalData:
+    syntax = parse(record.formula, record.names)
+    OutcomeCall(syntax.outcome)
+    terms = Terms.of(syntax.terms, record.regression)
+    require(set(columns_in(syntax.terms)) <= record.levels.keys(), "its formula lacks columns")
+    held = {
+        name: _column(row, levels, name in record.integers)
+        for row, (name, levels) in zip(columns, record.levels.items(), strict=True)
+    }
+    outcome = _outcome(record, *outcomes[:4])
+    subject = _codes(outcomes[4], len(outcome), "subjects")
+    positions = _codes(outcomes[5], LARGEST_EXACT, "positions")
+    require(np.bincount(subject) > 0, "its subjects are not numbered in turn")
+    with np.errstate(all="ignore"):
+        # The count that is made in advance is a bound, which custom contrasts do not reach.
+        design = Design(
+            terms, held, positions, min(4 * len(record.coefficients), MOST_COEFFICIENTS)
+        )
+        spread = design.rows.design.std(axis=1)
+    is_same = len(spread) == len(record.coefficients) == len(record.design_spread)
+    require(
+        is_same and np.allclose(spread, record.design_spread, rtol=1e-6, atol=0),
+        "its formula does not give the covariates that it was made with",
+    )
+    design.coefficients = record.coefficients  # the draws keep the labels that they were given
+    return SurvivalData(record.formula, syntax, outcome, held, design, subject, positions)
+
+
+def _codes(values: Array, count: int, name: str) -> Array:
+    require(
+        (values >= 0) & (values < count) & (values == np.floor(values)), f"its {name} are wrong"
+    )
+    return values.astype(np.int64)
+
+
+def _column(row: Array, levels: schema.Levels | None, is_number: bool) -> Column:
+    if levels is None:
+        require(~np.isnan(row), "a column has missing values")
+        return row
+    codes, kinds = _codes(row, len(levels), "codes of levels"), set(map(type, levels))
+    require(len(kinds) == 1 and (kinds == {int} or not is_number), "a column's levels are mixed")
+    require(kinds != {int} or max(map(abs, levels)) < 1e300, "a level is too large")  # type: ignore[arg-type]
+    return (
+        np.array(levels, object)[codes] if is_number else pd.Categorical.from_codes(codes, levels)
+    )
+
+
+def _outcome(
+    record: schema.Record, entry: Array, time: Array, upper: Array, status: Array
+) -> Outcome:
+    status = _codes(status, (len(record.causes) or 1) + 1, "event codes")
+    event = status > 0
+    require(np.isfinite(time) & (time >= 0) & (upper >= time), "its times are impossible")
+    require(np.isfinite(upper) == event, "its times do not match its events")
+    entered = (entry >= 0) & np.where(event, entry < time, entry <= time)
+    require(entered.all() or (entry == NO_ENTRY).all(), "its entry times are impossible")
+    return Outcome(entry, time, upper, status, tuple(record.causes))

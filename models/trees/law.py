@@ -1,0 +1,198 @@
+"""A finite Pólya tree for each stratum, with a shared precision and base."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ...core import schema
+from ...core.bases.distributions import Base, base_from_record, log_mass
+from ...core.curves.interface import Reach
+from ...core.data.design import Rows
+from ...core.data.outcomes import Outcome
+from ...core.data.survival_data import SurvivalData
+from ...core.law import GibbsLaw, Hyperpriors
+from ...core.numerics.arrays import Array, Draws
+from ...core.numerics.streams import take_uniforms
+from ...core.parameters import LEARNED, describe_parameter, learned_among, parameter
+from ...samplers.splits import (
+    draw_logits,
+    log_evidence,
+    log_shares,
+    logit_log_density,
+    move_parameters,
+)
+from .curves import TreeCurves
+from .partition import Partition
+from .sweep import TreeData, counts_by_branch, sweep_tree
+
+_MOVES = 10
+
+
+class TreeLaw(GibbsLaw):
+    """`split_logit` is the logit of the share of each node's mass that goes to its left child."""
+
+    name = "Pólya tree"
+    supports = frozenset({"intervals"})
+    has_density = True
+
+    def __init__(
+        self, data: SurvivalData, partition: Partition, precision: Any, base: Base
+    ) -> None:
+        self.data, self.partition, self.precision, self.base = data, partition, precision, base
+        self._sweeps = self.sweeps(most=3)
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        """Each stratum's. They have the nodes of `partition`."""
+        return [self.partition] * len(self.data.strata)
+
+    @cached_property
+    def _outcomes(self) -> list[Outcome]:
+        return [self.data.outcome[rows] for rows in self.data.members]
+
+    @cached_property
+    def _fixed(self) -> list[TreeData]:
+        pairs = zip(self._outcomes, self.partitions, strict=True)
+        return [TreeData.of(outcome, partition, self.base) for outcome, partition in pairs]
+
+    @cached_property
+    def _conjugate(self) -> bool:
+        return not self.base.learned and not any(len(part.low) for part in self._fixed)
+
+    @property
+    def independent(self) -> bool:
+        return self._conjugate and not self.learned
+
+    @property
+    def step_name(self) -> str:
+        return "polya_tree" if self._conjugate else "censored_polya_tree"
+
+    def to_record(self) -> Any:
+        cuts = None if self.partition.cuts is None else self.partition.cuts.tolist()
+        return schema.TreePrior(self.partition.depth, cuts, self.precision, self.base.to_record())
+
+    @classmethod
+    def from_record(cls, data: SurvivalData, record: Any) -> Self:
+        partition = Partition(record.depth, record.cuts)
+        return cls(data, partition, record.precision, base_from_record(record.base))
+
+    def describe(self) -> dict[str, str]:
+        kind = f"dyadic, depth {self.partition.depth}" if self.partition.depth else "comb"
+        parts = {"prior": self.name, "partition": f"{kind}, {self.partition.leaves} leaves"}
+        return parts | {"precision": describe_parameter(self.precision), "base": str(self.base)}
+
+    @cached_property
+    def learned(self) -> list[str]:
+        return learned_among({"precision": self.precision}, self.base)
+
+    @property
+    def latents(self) -> dict[str, dict[str, Any]]:
+        nodes = np.arange(self.partition.leaves - 1)
+        return {"split_logit": {"stratum": self.data.strata, "node": nodes}}
+
+    def _alpha(self, state: Draws) -> Array:
+        """As (stratum, splitting node, child)."""
+        unit = self.partitions[0].unit_alpha(self.base.at(state))[0]
+        alpha = parameter(self.precision, "precision", state) * unit
+        return np.repeat(alpha[None], len(self.partitions), axis=0)
+
+    def _tree(self, draws: Draws, stratum: int, logits: Array, curves: int = 1) -> TreeCurves:
+        masses = self.partition.nodes.log_masses(*log_shares(logits))
+        return TreeCurves(self.partitions[stratum], self.base.at(draws), masses, curves)
+
+    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> TreeCurves:
+        stratum = int(rows.stratum[0])
+        return self._tree(draws, stratum, draws["split_logit"][:, stratum], len(rows))
+
+    def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
+        return np.array([draw_logits(alpha, stream) for alpha in self._alpha(state)])
+
+    def log_prior(self, name: str, state: Draws) -> float:
+        return sum(map(logit_log_density, state[name], self._alpha(state)))
+
+    def log_likelihood(self, draws: Draws) -> Array:
+        total = np.zeros(len(draws["split_logit"]))
+        for stratum, outcome in enumerate(self._outcomes):
+            tree = self._tree(draws, stratum, draws["split_logit"][:, stratum])
+            rest = outcome[~outcome.exact]
+            # The base's density at 0 may be infinite. It is a constant, as it cannot be learned.
+            total += tree.log_density(np.maximum(outcome.time[outcome.exact], 1e-300)).sum(axis=1)
+            if len(rest):
+                left, right = (tree.log_survival(end)[:, 0] for end in (rest.time, rest.last_seen))
+                right = np.where(rest.status > 0, np.minimum(right, left - 1e-15), -np.inf)
+                total += log_mass(-left, -right).sum(axis=1)
+        return total
+
+    def start(self, state: Draws, stream: Array) -> Draws:
+        return state | {
+            "split_logit": self._given_times(state, [o.time for o in self._outcomes], stream, 1.0)
+        }
+
+    def _given_times(
+        self, state: Draws, times: list[Array], stream: Array, extra: float = 0.0
+    ) -> Array:
+        alpha, base = self._alpha(state) + extra, self.base.at(state)
+        pairs = zip(self.partitions, times, strict=True)
+        by_leaf = np.concatenate([partition.count_leaves(part, base) for partition, part in pairs])
+        counts = self.partition.nodes.counts_within(by_leaf)
+        return np.array([draw_logits(shapes, stream) for shapes in alpha + counts])
+
+    def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        parts, nodes = self._fixed, self.partition.nodes
+        if self.base.learned:
+            state = self._move_base(state, stream, hyperpriors)
+            parts = [TreeData.of(o, self.partition, self.base.at(state)) for o in self._outcomes]
+        alpha = self._alpha(state)
+        counts = np.array(
+            [
+                sweep_tree(nodes, part, own, np.array(logits), self._sweeps, _MOVES, stream)
+                if len(part.low)
+                else counts_by_branch(nodes, part.known)
+                for part, own, logits in zip(parts, alpha, state["split_logit"], strict=True)
+            ]
+        )
+        if self.precision == LEARNED:
+            occupied = counts.sum(axis=2) > 0
+            unit = (alpha / state["precision"])[occupied]
+
+            def evidence(points: Draws) -> Array:
+                return log_evidence(points["precision"][:, None, None] * unit, counts[occupied])
+
+            state = move_parameters(["precision"], state, evidence, hyperpriors, stream)
+            alpha = self._alpha(state)
+        return state | {
+            "split_logit": np.array([draw_logits(shapes, stream) for shapes in alpha + counts])
+        }
+
+    def _move_base(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
+        """Impute every time, and move the base's parameters with the tree integrated out."""
+        pairs = zip(self._outcomes, state["split_logit"], strict=True)
+        times = [
+            _impute_times(o, self._tree(state, 0, logits[None]), stream) for o, logits in pairs
+        ]
+
+        def evidence(points: Draws) -> Array:
+            base, total = self.base.at(points), np.zeros(len(points["base_scale"]))
+            edges, alpha = self.partition.edges(base), self.partition.unit_alpha(base)
+            alpha = alpha * parameter(self.precision, "precision", state)
+            for part in times:
+                by_leaf = self.partition.count_leaves(part, base)
+                total += (base.log_hazard(part) - base.cumulative_hazard(part)).sum(axis=1)
+                total -= (by_leaf * log_mass(edges[:, :-1], edges[:, 1:])).sum(axis=1)
+                total += log_evidence(alpha, self.partition.nodes.counts_within(by_leaf))
+            return total
+
+        state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
+        return state | {"split_logit": self._given_times(state, times, stream)}
+
+
+def _impute_times(outcome: Outcome, tree: TreeCurves, stream: Array) -> Array:
+    times, rest = outcome.time.copy(), outcome[~outcome.exact]
+    if len(rest):
+        left, right = (tree.log_survival(end)[0, 0] for end in (rest.time, rest.last_seen))
+        fall = -np.expm1(np.where(rest.status > 0, right, -np.inf) - left)
+        shares = take_uniforms(stream, len(rest))
+        found = tree.crossing((left + np.log1p(-shares * fall))[None, None])[0, 0]
+        times[~outcome.exact] = np.clip(found, rest.time, rest.upper)
+    return times

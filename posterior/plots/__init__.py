@@ -1,0 +1,1 @@
+"""Plots. Each returns an ArviZ `PlotCollection`."""

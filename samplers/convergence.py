@@ -1,0 +1,44 @@
+"""Whether Markov chains have converged, judged on the quantities that matter."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from ..core.numerics.arrays import Array
+
+LARGEST_RHAT = 1.01
+LEAST_ESS_PER_CHAIN = 100
+
+
+def sampler_stat(fit: Any, name: str) -> Array:
+    """A statistic as (chain, draw); empty if the sampler does not have it."""
+    if "sample_stats" not in fit.children or name not in fit["sample_stats"]:
+        return np.zeros((0, 0))
+    return np.atleast_2d(fit["sample_stats"][name].values)
+
+
+def convergence_problems(
+    monitored: Mapping[str, Array], divergences: int = 0, largest_rhat: float = LARGEST_RHAT
+) -> list[str]:
+    """What is wrong with draws of shape (chain, draw, …), in words."""
+    problems = [f"{divergences:,} transitions diverged"] if divergences else []
+    for name, values in monitored.items():
+        chains, draws = values.shape[:2]
+        if draws < 8:
+            return [f"{draws} draws a chain are too few to judge"]
+        series = values.reshape(chains, draws, -1)
+        # A constant, such as an S(t) of 0, is settled. Coefficients that never move are stuck.
+        series = series[..., (np.ptp(series, axis=(0, 1)) > 0) | (name == "beta")]
+        if not series.size:
+            continue
+        halves = series if chains > 1 else series[:, : draws // 2 * 2].reshape(2, draws // 2, -1)
+        with np.errstate(all="ignore"):
+            rhat = np.max(array_stats.rhat(halves, chain_axis=0, draw_axis=1))
+            ess = np.min(array_stats.ess(series, chain_axis=0, draw_axis=1))
+        if not rhat <= largest_rhat:
+            problems.append(f"R-hat of {name} is {rhat:.3f}")
+        if not ess >= LEAST_ESS_PER_CHAIN * chains:
+            problems.append(f"the effective sample size of {name} is {ess:.0f}")
+    return problems
