@@ -14,7 +14,7 @@ from .estimators import Z95
 from .likelihoods.classical import TIES, CoxLikelihood, CoxTerms
 from .numerics.arrays import Array
 from .numerics.display import ShownAsTable
-from .numerics.messages import DataWarning, some, warn
+from .numerics.messages import DataWarning, listing, warn
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,10 +152,10 @@ def cox(formula: str, data: Any, *, ties: str = "efron", missing: str = "raise")
         unidentified(found.design, found.outcome, events) if fit.infinite and events.any() else []
     )
     if flat:
-        warn(f"No event's risk set can identify {some(map(repr, flat))}.", DataWarning)
+        warn(f"No event's risk set can identify {listing(map(repr, flat))}.", DataWarning)
     if separated := [name for name in fit.infinite if name not in flat]:
         warn(
-            f"The estimate for {some(map(repr, separated))} is not finite: the events are "
+            f"The estimate for {listing(map(repr, separated))} is not finite: the events are "
             "separated from the rest, or there are too few.",
             DataWarning,
         )

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .curves.interface import Curves, Reach
+from .curves.interface import CurveRequest, Curves
 from .data.design import Rows
 from .data.survival_data import SurvivalData
 from .numerics.arrays import Array, Draws
@@ -76,11 +76,13 @@ class Law(ABC):
         return float(self.log_likelihood(draws)[0]), {}
 
     @abstractmethod
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> Curves:
         """The curves of rows of one stratum. With `prior`, the draws are from the prior."""
 
     @abstractmethod
-    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
+    def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         """About how many numbers one draw of a curve takes, to size batches and refuse excess."""
 
     def work_per_row(self) -> int:
@@ -158,7 +160,7 @@ class GibbsLaw(Law):
     def coords(self) -> dict[str, Any]:
         return {dim: labels for dims in self.latents.values() for dim, labels in dims.items()}
 
-    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
+    def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         return 4 * sum(values[0, 0].size for values in draws.values() if values.ndim > 1)
 
     def sweeps(self, most: float) -> int:

@@ -9,7 +9,7 @@ from ..core.data.risk_sets import RiskSets
 from ..core.data.survival_data import SurvivalData
 from ..core.estimators import kaplan_meier_of
 from ..core.numerics.arrays import Array
-from ..core.numerics.messages import PriorWarning, rows_at, some, warn
+from ..core.numerics.messages import PriorWarning, listing, rows_at, warn
 from ..core.turnbull import turnbull_of
 from .levy.conditions import bias_in_standard_errors
 from .levy.engine.wide_marginal import WIDEST_PREDICTOR
@@ -30,7 +30,7 @@ def warn_without_events(data: SurvivalData) -> None:
     if data.design.coefficients and len(events) > _MOST_NAMED_STRATA and events.any():
         return  # matched sets, whose own curves are not the point
     if empty := [name for name, count in zip(data.strata, events, strict=True) if not count]:
-        where = f" in {some(map(repr, empty))}" if len(events) > 1 else ""
+        where = f" in {listing(map(repr, empty))}" if len(events) > 1 else ""
         warn(
             f"There are no events{where}, so the prior decides how that curve falls.", PriorWarning
         )
@@ -81,13 +81,13 @@ def warn_of_separation(data: SurvivalData) -> None:
         of_cause = f" (cause {name})" * bool(name)
         if flat := unidentified(data.design, outcome, outcome.status == cause):
             warn(
-                f"No event's risk set can identify {some(repr(own + of_cause) for own in flat)}, "
+                f"No event's risk set can identify {listing(repr(own + of_cause) for own in flat)}, "
                 "so the prior decides the effect. Remove the term, or merge its levels or periods.",
                 PriorWarning,
             )
         if separated := [own + of_cause for own in infinite if own not in flat]:
             warn(
-                f"The data show separation in {some(map(repr, separated))}: the likelihood has no "
+                f"The data show separation in {listing(map(repr, separated))}: the likelihood has no "
                 "finite maximum, as when one group has no events. The posterior is proper, but "
                 "the prior decides the size of the effect; set its scale (coef_sd, or a mixture's "
                 "spread) to what is plausible.",

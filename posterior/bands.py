@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import stats
 
 from ..core.numerics.arrays import Array
-from ..core.numerics.messages import SamplingWarning, some, warn
+from ..core.numerics.messages import SamplingWarning, listing, warn
 
 _SAMPLE = ("chain", "draw")
 
@@ -81,7 +81,7 @@ def contrast(draws: xr.DataArray, baseline: Any = 0, *, ratio: bool = False) -> 
         raise ValueError("A contrast needs draws of at least two curves.")
     if baseline not in (labels if isinstance(baseline, str) else range(-len(labels), len(labels))):
         raise ValueError(
-            f"There is no curve {baseline!r}. The curves are {some(map(repr, labels))}."
+            f"There is no curve {baseline!r}. The curves are {listing(map(repr, labels))}."
         )
     index = labels.index(baseline) if isinstance(baseline, str) else baseline % len(labels)
     others, base = draws.drop_isel(curve=index), draws.isel(curve=index, drop=True)

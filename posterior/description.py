@@ -10,9 +10,9 @@ from pytensor.graph.traversal import ancestors
 
 from ..core import schema
 from ..core.law import Law
-from ..core.numerics.messages import shortened, some
+from ..core.numerics.messages import listing, shortened
 from ..models.storage.reader import decode, read_record, read_tables, reading
-from ..samplers.plan import LIKELIHOOD, describe_distribution
+from ..samplers.spec import LIKELIHOOD, describe_distribution
 from .fit import open_fit
 
 CHANGES = "bnpsurv_changes"
@@ -50,7 +50,7 @@ def changes_to(model: Any, law: Law) -> dict[str, str]:
             if term in model.potentials
             else "observed, " + describe_distribution(term)
         )
-        changes[term.name] = f"{kind}; it depends on {some(parents) or 'no variable'}"
+        changes[term.name] = f"{kind}; it depends on {listing(parents) or 'no variable'}"
     for name in own & set(model.named_vars) - {LIKELIHOOD}:
         if model[name] not in (*model.free_RVs, *model.deterministics):
             value = model.rvs_to_values.get(model[name], model[name]).eval()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.curves.interface import Curves, Reach
+from ..core.curves.interface import CurveRequest, Curves
 from ..core.curves.steps import StepCurves
 from ..core.numerics.arrays import Array, Draws, batches, group_rows
 from ..core.numerics.compiling import in_threads
@@ -21,7 +21,7 @@ _BATCH_VALUES = 600_000
 _LARGEST_BATCH = 256
 
 
-class Piece(NamedTuple):
+class Batch(NamedTuple):
     """Where some curves belong: a slice of the draws, and rows of the selection."""
 
     draws: slice
@@ -41,9 +41,9 @@ def refuse_if_too_large(fit: Fit, curves: int, width: int) -> None:
 def evaluate(
     fit: Fit,
     selection: Selection,
-    reach: Reach,
+    request: CurveRequest,
     width: int,
-    compute: Callable[[Curves, Piece], Array],
+    compute: Callable[[Curves, Batch], Array],
     progressbar: bool = True,
     cores: int | None = None,
 ) -> Array:
@@ -56,21 +56,21 @@ def evaluate(
         groups = [part for part in group_rows(rows.stratum, len(law.data.strata)) if len(part)]
     tasks, sizes = [], np.zeros(0) if curve is None else np.bincount(curve)
     for members in groups:
-        own = reach
+        own = request
         if curve is not None and selection.averages:
             targets, counts = np.unique(curve[members], return_counts=True)
-            own = replace(reach, share=float((counts / sizes[targets]).max()))
+            own = replace(request, share=float((counts / sizes[targets]).max()))
         work = law.work(fit.draws, int(rows.stratum[members[0]]), own)
         for_rows = len(members) * (width + law.work_per_row())
         # However long the paths, a few at a time share the scratch memory and the design matrix.
         size = min(max(_BATCH_VALUES // (work + for_rows), 4 * (for_rows < work)), _LARGEST_BATCH)
-        tasks += [(Piece(part, members), own) for part in batches(fit.count, size)]
+        tasks += [(Batch(part, members), own) for part in batches(fit.count, size)]
 
-    def run(job: tuple[Piece, Reach]) -> list[tuple[Array, Array]]:
-        results, (task, reach) = [], job
-        for piece, curves in _chunks(fit, selection, reach, width, task):
-            values = compute(curves, piece).reshape(task.draws.stop - task.draws.start, -1, width)
-            targets = piece.rows if curve is None else curve[piece.rows]
+    def run(job: tuple[Batch, CurveRequest]) -> list[tuple[Array, Array]]:
+        results, (task, request) = [], job
+        for batch, curves in _chunks(fit, selection, request, width, task):
+            values = compute(curves, batch).reshape(task.draws.stop - task.draws.start, -1, width)
+            targets = batch.rows if curve is None else curve[batch.rows]
             if selection.averages:
                 starts = np.flatnonzero(np.append(True, np.diff(targets)))
                 targets, values = targets[starts], np.add.reduceat(values, starts, axis=1)
@@ -88,11 +88,11 @@ def evaluate(
 
 
 def _chunks(
-    fit: Fit, selection: Selection, reach: Reach, width: int, task: Piece
-) -> Iterator[tuple[Piece, Curves]]:
+    fit: Fit, selection: Selection, request: CurveRequest, width: int, task: Batch
+) -> Iterator[tuple[Batch, Curves]]:
     draws = {name: values[task.draws] for name, values in fit.draws.items()}
     if selection.start is not None:
-        yield task, _along_path(fit, draws, selection, reach, task.rows)
+        yield task, _along_path(fit, draws, selection, request, task.rows)
         return
     # Each chunk draws the path again, so it is kept at least as large as the data.
     for chunk in batches(
@@ -101,17 +101,19 @@ def _chunks(
         members = task.rows[chunk]
         if selection.predictor is not None:
             draws["new_predictor"] = selection.predictor[task.draws, members]
-        curves = fit.law.curves(draws, selection.rows[members], reach, fit.is_prior)
-        yield Piece(task.draws, members), curves
+        curves = fit.law.curves(draws, selection.rows[members], request, fit.is_prior)
+        yield Batch(task.draws, members), curves
 
 
-def _along_path(fit: Fit, draws: Draws, path: Selection, reach: Reach, members: Array) -> Curves:
+def _along_path(
+    fit: Fit, draws: Draws, path: Selection, request: CurveRequest, members: Array
+) -> Curves:
     """One curve, whose jumps take the weights of the row that is in force at their time."""
     law, rows = fit.law, path.rows[members]
     assert isinstance(law, HazardLaw)
     assert path.start is not None
     weights = law.weights(draws, rows)
-    jumps, known_until = law.jumps(draws, int(rows.stratum[0]), reach, weights, fit.is_prior)
+    jumps, known_until = law.jumps(draws, int(rows.stratum[0]), request, weights, fit.is_prior)
     period = np.searchsorted(path.start[members][1:], jumps.time)
     jumps = jumps._replace(label=(jumps.label + law.causes * period).astype(np.int16))
     return StepCurves(jumps, weights.reshape(len(weights), 1, -1), law.causes, known_until)

@@ -9,7 +9,7 @@ import xarray as xr
 from ..core import schema
 from ..core.law import Law
 from ..core.numerics.arrays import Array, Draws
-from ..core.numerics.messages import SamplingWarning, some, warn
+from ..core.numerics.messages import SamplingWarning, listing, warn
 from ..models.levy.engine.path_check import paths_reproduce
 from ..models.storage.migrations import are_respelled_strata
 from ..models.storage.reader import decode, read_record, read_tables, reading, require
@@ -125,7 +125,9 @@ def _with_all_variables(group: xr.Dataset | None, constants: xr.Dataset, law: La
         if name in constants and group.variables:  # fixed by pm.do
             group[name] = _one_copy(constants, name).expand_dims(group[list(_SAMPLE_DIMS)].coords)  # type: ignore[union-attr]
     if absent := [name for name in law.dims if name not in group]:
-        raise ValueError(f"The fit has no draws of {some(absent)}, which its curves are made from.")
+        raise ValueError(
+            f"The fit has no draws of {listing(absent)}, which its curves are made from."
+        )
     return group
 
 

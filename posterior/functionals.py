@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.curves.interface import Curves, Reach
+from ..core.curves.interface import CurveRequest, Curves
 from ..core.curves.steps import StepCurves
 from ..core.data.frames import read_numbers
 from ..core.numerics.arrays import Array
-from ..core.numerics.messages import some
+from ..core.numerics.messages import listing
 from ..models.observables.law import ObservableLaw
 from .fit import open_fit
 from .newdata import Selection, select
@@ -33,9 +33,9 @@ def _over_times(
     asked = query.times("times", times)
     exact = query.snapped(asked)
     depth = _VANISHED if name in ("survival", "cumulative_incidence") else np.inf
-    reach = Reach(query.start, float(exact.max()), depth)
+    request = CurveRequest(query.start, float(exact.max()), depth)
     return query.result(
-        name, reach, lambda curves: compute(curves, exact), times, time=asked, **more
+        name, request, lambda curves: compute(curves, exact), times, time=asked, **more
     )
 
 
@@ -124,15 +124,15 @@ def quantiles_of(query: Query, q: Any) -> xr.DataArray:
     query.refuse_average("quantile")
     levels = read_numbers("q", q)
     if not ((levels > 0) & (levels < 1)).all():
-        raise ValueError(f"q must lie strictly between 0 and 1, but has {some(levels)}.")
+        raise ValueError(f"q must lie strictly between 0 and 1, but has {listing(levels)}.")
     falls = -np.log1p(-levels)
     until = max(float(query.follow_up.max()), query.start)
 
     def compute(curves: Curves) -> Array:
         return curves.crossing(query.log_survival_at_start(curves) - falls[None, None])
 
-    reach = Reach(query.start, until, float(falls.max()) + 1e-6, search=True)
-    return query.result("quantile", reach, compute, q, q=levels)
+    request = CurveRequest(query.start, until, float(falls.max()) + 1e-6, search=True)
+    return query.result("quantile", request, compute, q, q=levels)
 
 
 def _warn_of_late_quantiles(query: Query, times: xr.DataArray) -> xr.DataArray:
@@ -173,4 +173,6 @@ def rmst(fit: Any, tau: Any, newdata: Any = None, *, given: float | None = None)
         query.log_survival_at_start(curves)
         return curves.area(-1.0 if given is None else query.start, ends)[..., index]
 
-    return query.result("rmst", Reach(query.start, ends[-1], _VANISHED), compute, tau, tau=asked)
+    return query.result(
+        "rmst", CurveRequest(query.start, ends[-1], _VANISHED), compute, tau, tau=asked
+    )

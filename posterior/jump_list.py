@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.curves.interface import Reach
+from ..core.curves.interface import CurveRequest
 from ..core.curves.steps import StepCurves
 from ..core.numerics.arrays import batches
 from ..models.levy.engine.jumps import LISTS_EVERY_JUMP_FROM
@@ -36,13 +36,13 @@ def jumps(fit: Any, until: float | None = None, *, above: float | None = None) -
     until = float(
         query.follow_up.max() if until is None else query.snapped(query.times("until", until))[0]
     )
-    reach, parts, listed = Reach(0.0, until), [], 0
+    request, parts, listed = CurveRequest(0.0, until), [], 0
     for stratum in range(len(law.data.strata)):
-        for part in batches(fit.count, 1_000_000 // law.work(fit.draws, stratum, reach)):
+        for part in batches(fit.count, 1_000_000 // law.work(fit.draws, stratum, request)):
             draws = {name: values[part] for name, values in fit.draws.items()}
             draws["frailty_sd"] = np.zeros(part.stop - part.start)
             curves: StepCurves = law.curves(
-                draws, query.selection.rows[[stratum]], reach, fit.is_prior
+                draws, query.selection.rows[[stratum]], request, fit.is_prior
             )
             found = curves.jumps
             size = -np.expm1(-found.size * curves.weights[found.draw, 0, found.label])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from ..core.curves.interface import Reach
+from ..core.curves.interface import CurveRequest
 from ..core.law import GibbsLaw
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import SamplingWarning, warn
@@ -71,11 +71,11 @@ def survival_on_a_grid(
     count = int(np.clip(16 // len(selection.labels), 2, 8))
     levels = (np.arange(count) + 0.75) / count
     times = _rounded(np.quantile(inside if len(inside) > count else events, levels, method="lower"))
-    reach = Reach(0.0, float(times[-1]), 800.0)
+    request = CurveRequest(0.0, float(times[-1]), 800.0)
     values = evaluate(
         fit,
         selection,
-        reach,
+        request,
         len(times),
         lambda c, _: np.exp(c.log_survival(times)),
         progressbar,

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.curves.interface import Curves, Reach
+from ..core.curves.interface import CurveRequest, Curves
 from ..core.curves.steps import StepCurves
 from ..core.data.outcomes import NO_ENTRY
 from ..core.data.survival_data import SurvivalData
 from ..core.numerics.arrays import Array
 from ..samplers.seeds import generator_for
-from .evaluate import Piece, evaluate, refuse_if_too_large
+from .evaluate import Batch, evaluate, refuse_if_too_large
 from .fit import open_fit
 from .newdata import own_rows
 
@@ -36,13 +36,15 @@ def posterior_predictive(fit: Any, random_seed: Any = None) -> xr.DataArray:
     refuse_if_too_large(fit, len(data), 1)
     falls = generator_for(data.outcome, random_seed).standard_exponential((fit.count, len(data)))
 
-    def compute(curves: Curves, piece: Piece) -> Array:
-        start = _log_survival(curves, entry[piece.rows, None])
-        return curves.crossing(start - falls[piece.draws, piece.rows, None])
+    def compute(curves: Curves, batch: Batch) -> Array:
+        start = _log_survival(curves, entry[batch.rows, None])
+        return curves.crossing(start - falls[batch.draws, batch.rows, None])
 
-    reach = Reach(max(entry.max(), 0.0), data.follow_up.max(), falls.max() + 1e-6, search=True)
+    request = CurveRequest(
+        max(entry.max(), 0.0), data.follow_up.max(), falls.max() + 1e-6, search=True
+    )
     return fit.label(
-        evaluate(fit, own_rows(fit), reach, 1, compute), "event_time", row=data.positions
+        evaluate(fit, own_rows(fit), request, 1, compute), "event_time", row=data.positions
     )
 
 
@@ -76,17 +78,17 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     middle = np.clip(opens[data.subject], outcome.entry, end)
     times = np.stack([outcome.entry, middle, end], axis=1)
 
-    def compute(curves: Curves, piece: Piece) -> Array:
-        falls = -np.diff(_log_survival(curves, times[piece.rows]))
+    def compute(curves: Curves, batch: Batch) -> Array:
+        falls = -np.diff(_log_survival(curves, times[batch.rows]))
         if not outcome.causes:
             return falls
         assert isinstance(curves, StepCurves)
-        by_cause = curves.incidence_between(middle[piece.rows], end[piece.rows])
-        own = by_cause[:, np.arange(len(piece.rows)), cause[data.subject[piece.rows]]]
+        by_cause = curves.incidence_between(middle[batch.rows], end[batch.rows])
+        own = by_cause[:, np.arange(len(batch.rows)), cause[data.subject[batch.rows]]]
         return np.dstack([falls, own])
 
     width = 2 + bool(outcome.causes)
-    values = evaluate(opened, own_rows(opened), Reach(0.0, float(end.max())), width, compute)
+    values = evaluate(opened, own_rows(opened), CurveRequest(0.0, float(end.max())), width, compute)
     survived, passed, chance = np.zeros((3, opened.count, subjects))
     turn = pd.Series(outcome.time).groupby(data.subject).rank(method="first").to_numpy()
     for number in np.unique(turn):
@@ -98,7 +100,7 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     scores = survived + np.log(np.where(np.isfinite(opens), np.maximum(chance, 1e-300), 1.0))
     firsts = np.unique(data.subject, return_index=True)[1]
     result = opened.label(scores, "outcome", subject=data.positions[firsts])
-    result.attrs = {"edges": edges, "footing": _footing(data, edges)}
+    result.attrs = {"edges": edges, "footing": _outcome_digest(data, edges)}
     others = (
         fit["log_likelihood"].to_dataset() if "log_likelihood" in fit.children else xr.Dataset()
     )
@@ -106,7 +108,7 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     return fit
 
 
-def _footing(data: SurvivalData, edges: Array) -> str:
+def _outcome_digest(data: SurvivalData, edges: Array) -> str:
     """A digest of what was scored: each subject's entry and outcome, and the intervals."""
     outcome, by_subject = data.outcome, pd.Series(data.outcome.time).groupby(data.subject)
     first, last = by_subject.idxmin().to_numpy(), by_subject.idxmax().to_numpy()
@@ -129,15 +131,15 @@ def compare(fits: Mapping[str, xr.DataTree], **options: Any) -> pd.DataFrame:
     """
     import arviz_stats
 
-    footings = {}
+    digests = {}
     for name, fit in fits.items():
         # PyMC's own group of that name lacks the survival data, whose likelihood is a Potential.
         if "outcome" not in getattr(fit, "children", {}).get("log_likelihood", ()):
             compute_log_likelihood(fit)
-        footings[name] = fit["log_likelihood"]["outcome"].attrs.get("footing")
-    if len(set(footings.values())) > 1 or None in footings.values():
+        digests[name] = fit["log_likelihood"]["outcome"].attrs.get("footing")
+    if len(set(digests.values())) > 1 or None in digests.values():
         raise ValueError(
-            f"The scores are on different footings: {footings}. Compare bnpsurv fits of one "
+            f"The fits score different outcomes: {digests}. Compare bnpsurv fits of one "
             "outcome, with the same subjects in the same order."
         )
     return arviz_stats.compare(dict(fits), **{"var_name": "outcome"} | options)

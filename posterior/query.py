@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..core.curves.interface import Curves, Reach
+from ..core.curves.interface import CurveRequest, Curves
 from ..core.data.frames import read_numbers
 from ..core.data.rounding import snap
 from ..core.numerics.arrays import Array
-from ..core.numerics.messages import PriorWarning, some, warn
+from ..core.numerics.messages import PriorWarning, listing, warn
 from .evaluate import evaluate
 from .fit import Fit, open_fit
 from .newdata import select
@@ -62,7 +62,7 @@ class Query:
     def warn_past_follow_up(self, past: Array, subject: str) -> None:
         if past.any() and self.selection.checked and not self.fit.is_prior:
             pairs = zip(self.selection.labels, self.follow_up, past, strict=True)
-            ends = some(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
+            ends = listing(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
             warn(
                 f"{subject} past the end of follow-up ({ends}). There the prior decides.",
                 PriorWarning,
@@ -74,15 +74,17 @@ class Query:
     def result(
         self,
         name: str,
-        reach: Reach,
+        request: CurveRequest,
         compute: Callable[[Curves], Array],
         asked: Any,
         **coords: Any,
     ) -> xr.DataArray:
         """Run the query. The first of `coords` is dropped if `asked` was one number."""
         width = int(np.prod([len(labels) for labels in coords.values()]))
-        reach = replace(reach, given=self.given)
-        values = evaluate(self.fit, self.selection, reach, width, lambda curves, _: compute(curves))
+        request = replace(request, given=self.given)
+        values = evaluate(
+            self.fit, self.selection, request, width, lambda curves, _: compute(curves)
+        )
         result = self.fit.label(values, name, curve=self.selection.labels, **coords)
         result = result.assign_coords(follow_up=("curve", self.follow_up))
         is_scalar = asked is not None and np.ndim(asked) == 0

@@ -18,9 +18,9 @@ from ..core.numerics.arrays import Array
 from ..core.numerics.messages import SamplingWarning, warn
 from ..models.levy.law import HazardLaw
 from ..models.levy.pull import pull_in_draws, warn_of_pull
-from ..samplers.plan import Plan
 from ..samplers.routes import Run, Sampled, sample_gibbs, sample_marginal
 from ..samplers.seeds import generator_for
+from ..samplers.spec import ModelSpec
 from .description import CHANGES, changes_to, open_model
 from .fit import open_fit
 from .overview import hide_inner_variables, problems_of, store_curves
@@ -83,16 +83,16 @@ def sample(
     idata_options = dict(pymc_options.pop("idata_kwargs", None) or {})
     scores = idata_options.pop("log_likelihood", False)
     pymc_options |= {"idata_kwargs": idata_options} if idata_options else {}
-    started, plan = time.perf_counter(), Plan.of(model)
-    law = plan.law if plan else open_model(model)[0]
-    changes = {} if plan else changes_to(model, law)
+    started, spec = time.perf_counter(), ModelSpec.of(model)
+    law = spec.law if spec else open_model(model)[0]
+    changes = {} if spec else changes_to(model, law)
     run = Run(chains, draws, tune, generator_for(law.data.outcome, random_seed), cores, progressbar)
     sampled = None
-    if plan and not pymc_options:
+    if spec and not pymc_options:
         sampled = (
-            sample_gibbs(plan, law, run)
+            sample_gibbs(spec, law, run)
             if isinstance(law, GibbsLaw)
-            else sample_marginal(plan, run)
+            else sample_marginal(spec, run)
         )
     if shown and not sampled:
         stored = (variable.name for variable in model.unobserved_RVs)
@@ -136,7 +136,7 @@ def _refuse_before_sampling(
         )
     if options.get("nuts_sampler") in ("numpyro", "blackjax") or options.get("backend") == "jax":
         raise ValueError(
-            "These models run on Numba kernels, which JAX cannot call. Leave nuts_sampler unset, "
+            "These models run on Numba, which JAX cannot call. Leave nuts_sampler unset, "
             'or use "nutpie" or "pymc".'
         )
 

@@ -1,4 +1,4 @@
-"""Draw kernels, the laws built from them, and their PyMC step methods."""
+"""Sampling algorithms that serve any law, and the PyMC step methods."""
 
 from .steps import (
     CensoredPolyaTreeStep,

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import optimize
 
 from ..core.numerics.arrays import Array
-from ..core.numerics.compiling import kernel
+from ..core.numerics.compiling import compiled
 
 _WARM_UP = 20
 _MOST_RESCALING = 100.0
@@ -130,7 +130,7 @@ def _refit(proposal: Proposal, points: Array, weights: Array) -> Proposal:
     return Proposal(centre, np.linalg.cholesky(covariance), 4.0 + 2 * size)
 
 
-@kernel
+@compiled
 def _accept(log_weight: Array, thresholds: Array) -> Array:
     """The flat index of the proposal that each chain holds at each step."""
     held = np.empty(log_weight.shape, np.int64)

@@ -1,4 +1,4 @@
-"""The samplers that go round PyMC's graph, and need no compiling beyond the cached kernels."""
+"""The samplers that go round PyMC's graph, and so do not wait for it to compile."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from ..core.numerics.streams import new_stream
 from ..models.graph.callback import LogDensity
 from ..posterior.evaluate import MOST_VALUES
 from . import independence
-from .plan import CoefficientPrior, Plan
+from .spec import CoefficientPrior, ModelSpec
 
 _BATCH_ROWS = 200_000
 _SWEEPS_PER_TASK = 10
@@ -38,11 +38,11 @@ class Sampled:
 
 
 class Target:
-    """The posterior of a plan's few parameters: whitened coefficients, then logs of the others."""
+    """The posterior of a spec's few parameters: whitened coefficients, then logs of the others."""
 
-    def __init__(self, plan: Plan, run: Run) -> None:
-        self.law, self.hyperpriors, self.run = plan.law, plan.hyperpriors, run
-        prior = plan.coefficients or CoefficientPrior(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
+    def __init__(self, spec: ModelSpec, run: Run) -> None:
+        self.law, self.hyperpriors, self.run = spec.law, spec.hyperpriors, run
+        prior = spec.coefficients or CoefficientPrior(np.zeros((0, 0)), np.zeros(0), np.zeros(0))
         self.basis, self.sd = prior.basis, prior.sd
         centres = [prior.centre for prior in self.hyperpriors.values()]
         self.start = np.append(prior.start, np.log(centres))
@@ -90,12 +90,12 @@ class Target:
         return result
 
 
-def sample_marginal(plan: Plan, run: Run) -> Sampled | None:
+def sample_marginal(spec: ModelSpec, run: Run) -> Sampled | None:
     """Draws for a law whose curve is integrated out; None where NUTS is needed."""
-    if plan.law.data.design.clusters:
+    if spec.law.data.design.clusters:
         return None
     seeds = {"path_seed": run.rng.standard_normal((run.chains, run.draws))}
-    target = Target(plan, run)
+    target = Target(spec, run)
     if not len(target.start):
         return Sampled("exact", seeds)
     proposal = independence.laplace(target.with_gradient, target.start)
@@ -108,11 +108,11 @@ def sample_marginal(plan: Plan, run: Run) -> Sampled | None:
     return Sampled("independence", target.values(chains.points) | seeds, stats)
 
 
-def sample_gibbs(plan: Plan, law: GibbsLaw, run: Run) -> Sampled:
+def sample_gibbs(spec: ModelSpec, law: GibbsLaw, run: Run) -> Sampled:
     """Each chain has its own stream, so the draws do not depend on the threads."""
     tune = 0 if law.independent else law.tune if run.tune is None else run.tune
     streams = [new_stream(run.rng) for _ in range(run.chains)]
-    centres = {name: np.array(prior.centre) for name, prior in plan.hyperpriors.items()}
+    centres = {name: np.array(prior.centre) for name, prior in spec.hyperpriors.items()}
     states = [law.start(centres, stream) for stream in streams]
     size = run.chains * run.draws * sum(np.size(value) for value in states[0].values())
     if size > MOST_VALUES:
@@ -125,7 +125,7 @@ def sample_gibbs(plan: Plan, law: GibbsLaw, run: Run) -> Sampled:
     def advance(task: tuple[int, slice]) -> None:
         chain, steps = task
         for step in range(steps.start - tune, steps.stop - tune):
-            states[chain] = law.sweep(states[chain], streams[chain], plan.hyperpriors)
+            states[chain] = law.sweep(states[chain], streams[chain], spec.hyperpriors)
             for name, value in states[chain].items() if step >= 0 else ():
                 kept[name][chain, step] = value
 

@@ -10,13 +10,13 @@ from scipy import special
 
 from ..core.law import Hyperpriors
 from ..core.numerics.arrays import Array, Draws
-from ..core.numerics.compiling import kernel
+from ..core.numerics.compiling import compiled
 from ..core.numerics.streams import log_gamma, uniform
 
 _LATTICE_POINTS = 32
 
 
-@kernel
+@compiled
 def draw_logits(alpha: Array, stream: Array) -> Array:
     """A logit for each row of shapes."""
     logits = np.empty(len(alpha))

@@ -15,13 +15,13 @@ from scipy.special import ndtri
 
 from ..core.law import GibbsLaw, Hyperpriors
 from ..core.numerics.arrays import Array
-from ..core.numerics.messages import some
+from ..core.numerics.messages import listing
 from ..core.numerics.streams import new_stream, take_uniforms
-from .plan import LIKELIHOOD
+from .spec import LIKELIHOOD
 
 
 @dataclass(frozen=True)
-class Claim:
+class StepAssignment:
     """Left in a variable's tag, to say which step method updates it, and with what.
 
     `salt` is the data's fingerprint, so that fits of other data with one seed are independent.
@@ -34,10 +34,10 @@ class Claim:
 
     def mark(self, variables: Iterable[Any]) -> None:
         for variable in variables:
-            variable.tag.bnpsurv_claim = self
+            variable.tag.bnpsurv_step = self
 
 
-class _ClaimedStep(BlockedStep):  # type: ignore[misc]
+class _AssignedStep(BlockedStep):  # type: ignore[misc]
     name: str
     _state_class = StepMethodState
 
@@ -48,16 +48,18 @@ class _ClaimedStep(BlockedStep):  # type: ignore[misc]
         for value in self.vars:
             if not self.competence(model.values_to_rvs[value], False):
                 raise ValueError(f"{type(self).__name__} cannot update {value.name!r}.")
-        self.claim = model.values_to_rvs[self.vars[0]].tag.bnpsurv_claim
+        self.assignment = model.values_to_rvs[self.vars[0]].tag.bnpsurv_step
         self._prepare(model)
 
     def _prepare(self, model: Any) -> None:
         """Refuse a model in which the update would be wrong."""
-        names = self.claim.law.variables if self.claim.law else [v.name for v in self.vars]
+        names = (
+            self.assignment.law.variables if self.assignment.law else [v.name for v in self.vars]
+        )
         free = {variable.name: variable for variable in model.free_RVs}
         if fixed := [name for name in names if name not in free]:
             raise ValueError(
-                f"{type(self).__name__} needs {some(fixed)} to be a free variable. To fix a "
+                f"{type(self).__name__} needs {listing(fixed)} to be a free variable. To fix a "
                 "parameter, pass its value to the factory."
             )
         own = {free[name] for name in names}
@@ -68,21 +70,25 @@ class _ClaimedStep(BlockedStep):  # type: ignore[misc]
         ]
         if foreign:
             raise ValueError(
-                f"{some(map(repr, foreign))} depends on {some(names)}, so their conditional law is "
+                f"{listing(map(repr, foreign))} depends on {listing(names)}, so their conditional law is "
                 f"no longer the one that {type(self).__name__} draws from. Remove that term, or "
                 "use bs.models.proportional_hazards, which works inside any model."
             )
 
     def _stream(self) -> Array:
-        return new_stream(self.rng) ^ np.uint64(self.claim.salt)
+        return new_stream(self.rng) ^ np.uint64(self.assignment.salt)
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool = False) -> Any:
-        claim = getattr(var.tag, "bnpsurv_claim", None)
-        return Competence.IDEAL if claim and claim.step == cls.name else Competence.INCOMPATIBLE
+        assignment = getattr(var.tag, "bnpsurv_step", None)
+        return (
+            Competence.IDEAL
+            if assignment and assignment.step == cls.name
+            else Competence.INCOMPATIBLE
+        )
 
 
-class PathSeedStep(_ClaimedStep):
+class PathSeedStep(_AssignedStep):
     """Independent draws of `path_seed`, for a model that has nothing else to sample."""
 
     name = "path_seed"
@@ -93,7 +99,7 @@ class PathSeedStep(_ClaimedStep):
         return point | {v.name: np.array(seed) for v in self.vars}, [{}]
 
 
-class _SweepStep(_ClaimedStep):
+class _SweepStep(_AssignedStep):
     """Runs a law's sweep.
 
     The sweep also moves a learned concentration or precision with the curve integrated out.
@@ -106,7 +112,7 @@ class _SweepStep(_ClaimedStep):
         super()._prepare(model)
         self._value_names, self._maps = {}, {}
         mode = pytensor.compile.Mode(linker="py", optimizer=None)
-        for name in self.claim.law.variables:
+        for name in self.assignment.law.variables:
             variable = model[name]
             self._value_names[name] = model.rvs_to_values[variable].name
             if (transform := model.rvs_to_transforms[variable]) is not None:
@@ -119,7 +125,7 @@ class _SweepStep(_ClaimedStep):
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         state = {name: point[value] for name, value in self._value_names.items()}
         state |= {name: ways[0](state[name]) for name, ways in self._maps.items()}
-        state = self.claim.law.sweep(state, self._stream(), self.claim.hyperpriors)
+        state = self.assignment.law.sweep(state, self._stream(), self.assignment.hyperpriors)
         state |= {name: ways[1](state[name]) for name, ways in self._maps.items()}
         # The union keeps the order of the point's keys, which the trace relies on.
         return point | {value: np.asarray(state[k]) for k, value in self._value_names.items()}, [{}]

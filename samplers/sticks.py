@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..core.numerics.arrays import Array
-from ..core.numerics.compiling import kernel
+from ..core.numerics.compiling import compiled
 from ..core.numerics.streams import exponential, gamma, log_gamma, uniform
 from .splits import log_shares
 
@@ -34,7 +34,7 @@ def log_weights(logits: Array) -> Array:
     return np.concatenate([taken, zero], -1) + np.concatenate([zero, np.cumsum(left, -1)], -1)
 
 
-@kernel
+@compiled
 def stick_shapes(counts: Array, concentration: float) -> Array:
     """The beta shapes of the breaks, given how many observations each stick holds."""
     shapes, later = np.empty((len(counts) - 1, 2)), 0.0
@@ -44,7 +44,7 @@ def stick_shapes(counts: Array, concentration: float) -> Array:
     return shapes
 
 
-@kernel
+@compiled
 def size_biased_labels(sizes: Array, concentration: float, sticks: int, stream: Array) -> Array:
     """A stick for each cluster, from the untruncated law of the labels given the partition.
 

@@ -15,7 +15,7 @@ from pymc.sampling.mcmc import assign_step_methods
 from scipy import special, stats
 
 import bnpsurv as bs
-from bnpsurv.core.curves.interface import Reach
+from bnpsurv.core.curves.interface import CurveRequest
 from bnpsurv.core.curves.steps import StepCurves
 from bnpsurv.models.observables.law import ObservableLaw
 from bnpsurv.models.trees.sweep import TreeData
@@ -54,7 +54,7 @@ def _simulate(truth, rng):
     lifetimes = bs.posterior_predictive(truth, rng).values.ravel()
     limits = rng.exponential(2, ROWS).clip(max=END)
     if isinstance(truth.law, ObservableLaw):  # its censoring times come from the same random law
-        own = truth.law.curves(truth.draws, truth.law.data.rows, Reach(0, 60), prior=True)
+        own = truth.law.curves(truth.draws, truth.law.data.rows, CurveRequest(0, 60), prior=True)
         censoring = StepCurves(own.jumps, 1 - own.weights)
         limits = censoring.crossing(-rng.exponential(size=(1, ROWS, 1))).ravel()
     return _observe(lifetimes, limits, rng)

@@ -14,7 +14,7 @@ from scipy import special, stats
 from .. import schema
 from ..data.outcomes import Outcome
 from ..numerics.arrays import Array, Draws
-from ..numerics.messages import rows_at, some
+from ..numerics.messages import listing, rows_at
 
 _END_OF_SUPPORT = 750.0  # exp(-750) is 0 in double precision
 _LARGEST_COUNT = 1_000
@@ -202,7 +202,7 @@ class StepHazard(Base):
 
     def __str__(self) -> str:
         steps = zip(self.rates, self.starts, strict=True)
-        return "hazard " + some(f"{rate:.4g} from time {start:.4g}" for rate, start in steps)
+        return "hazard " + listing(f"{rate:.4g} from time {start:.4g}" for rate, start in steps)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..numerics.arrays import Array
 
 
 @dataclass(frozen=True)
-class Reach:
+class CurveRequest:
     """How much of a path a query needs: from `start` to `until`, or until log S falls by `depth`.
 
     With `search` set, the path goes on past `until` in search of that fall. The reference prior

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..numerics import vector_maths as special
 from ..numerics.arrays import Array
-from ..numerics.compiling import kernel
+from ..numerics.compiling import compiled
+from ..numerics.vector_maths import one_minus_exp
 from .interface import Curves
 
 LARGEST_JUMP = 1e6
@@ -37,7 +37,7 @@ class Jumps(NamedTuple):
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
 
-@kernel
+@compiled
 def merge(first: Jumps, second: Jumps) -> Jumps:
     """Both lists in time order. At equal times `first` acts first."""
     count = len(first.time) + len(second.time)
@@ -108,7 +108,7 @@ class StepCurves(Curves):
         return np.where(found <= np.reshape(self.known_until, (-1, 1, 1)), found, np.inf)
 
 
-@kernel
+@compiled
 def _totals(jumps: Jumps, labels: int, times: Array) -> Array:
     """The total size of the jumps up to each sorted time, as (draw, label, time)."""
     result = np.empty((len(jumps.offsets) - 1, labels, len(times)))
@@ -125,7 +125,7 @@ def _totals(jumps: Jumps, labels: int, times: Array) -> Array:
     return result
 
 
-@kernel
+@compiled
 def _walk(
     jumps: Jumps, weights: Array, causes: int, starts: Array, all_times: Array, want: int
 ) -> Array:
@@ -152,7 +152,7 @@ def _walk(
             for i in range(len(time)):
                 fall[i] = size[i] * weights[draw, curve, label[i]]
             for i in range(len(time)):
-                fall[i] = special.one_minus_exp(fall[i])
+                fall[i] = one_minus_exp(fall[i])
             totals[:] = 0.0
             i, alive, now = 0, 1.0, max(start, 0.0)
             for k in range(len(times)):
@@ -171,7 +171,7 @@ def _walk(
     return result
 
 
-@kernel
+@compiled
 def _crossing(jumps: Jumps, weights: Array, levels: Array) -> Array:
     result, labels = np.empty_like(levels), weights.shape[2]
     for draw in range(len(levels)):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.arrays import Array
-from ..numerics.messages import some
+from ..numerics.messages import listing
 
 type Column = Any
 """A `pd.Categorical` of plain Python values, or an array of numbers with NaN for missing values.
@@ -37,7 +37,7 @@ def as_numbers(name: str, column: Column) -> Array:
     """The column as floats, or an error if it is text."""
     if is_text(column):
         raise ValueError(
-            f"{name!r} must be numeric, but holds text: {some(map(repr, column.categories))}. "
+            f"{name!r} must be numeric, but holds text: {listing(map(repr, column.categories))}. "
             "Convert it with pd.to_numeric, after replacing any decimal commas by points."
         )
     return np.asarray(column, dtype=float)
@@ -88,8 +88,8 @@ def match_levels(
             text if text == text.strip() and text.isprintable() else repr(text) for text in unseen
         )
         raise ValueError(
-            f"{name!r} has the value {some(shown)}, {lack}. "
-            f"The known levels are {some(map(label, levels), 30)}."
+            f"{name!r} has the value {listing(shown)}, {lack}. "
+            f"The known levels are {listing(map(label, levels), 30)}."
         )
     return codes
 
@@ -106,6 +106,6 @@ def refuse_rounded_levels(name: str, values: Column) -> None:
         )
     if (close := pd.Index(list(map(label, levels))).duplicated(keep=False)).any():
         raise ValueError(
-            f"{name!r} has the values {some(levels[close].tolist())}, which differ only by "
+            f"{name!r} has the values {listing(levels[close].tolist())}, which differ only by "
             f"rounding error. Round them, as in round({name}, 6)."
         )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.arrays import Array
-from ..numerics.messages import rows_at, some
+from ..numerics.messages import listing, rows_at
 from .columns import (
     Column,
     as_factor,
@@ -168,7 +168,9 @@ class Design:
     def _known(self, name: str) -> str:
         if name not in self.terms.columns("strata") and not is_text(self._columns[name]):
             return ""
-        return f"; its levels are {some(map(label, as_factor(self._columns[name]).categories), 30)}"
+        return (
+            f"; its levels are {listing(map(label, as_factor(self._columns[name]).categories), 30)}"
+        )
 
     def _stratum(self, columns: Mapping[str, Column], count: int) -> Array:
         if not self._strata:
@@ -182,7 +184,7 @@ class Design:
         if unseen := set(wanted) - known.keys():
             raise ValueError(
                 f"The fitted data has no stratum {self._stratum_label(min(unseen))!r}. "
-                f"The known strata are {some(map(repr, self.strata), 30)}."
+                f"The known strata are {listing(map(repr, self.strata), 30)}."
             )
         return np.array([known[combination] for combination in wanted])
 

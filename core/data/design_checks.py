@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.arrays import Array
-from ..numerics.messages import some
+from ..numerics.messages import listing
 from .columns import Column, as_factor, is_flag, is_text, refuse_rounded_levels
 from .design import Design, group_means, refuse_long_work
 from .formula.factors import FACTORS
@@ -51,7 +51,7 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
             rest = set(factor.categories[numeric.isna()].str.strip().str.upper())
             if (levels > 5 and numeric.notna().mean() > 0.8) or (rest and rest <= _MISSING_CODES):
                 raise ValueError(
-                    f"{name!r} holds numbers as text: {some(map(repr, factor.categories))}. "
+                    f"{name!r} holds numbers as text: {listing(map(repr, factor.categories))}. "
                     f"Convert it with pd.to_numeric, or write C({name}) for a factor."
                 )
         if levels > MOST_COEFFICIENTS or levels > max(count / 3, 10) or levels == count > 3:
@@ -96,12 +96,12 @@ def refuse_collinear(design: Design, outcome: Outcome) -> None:
     constant = np.ptp(rows.design, axis=1) <= 1e-14 * np.abs(design.mean)
     if constant.any():
         raise ValueError(
-            f"The covariate {some(map(repr, names[constant].tolist()))} is constant"
+            f"The covariate {listing(map(repr, names[constant].tolist()))} is constant"
             f"{' within each stratum' * design.by_stratum}. Remove it from the formula."
         )
     if involved := _constant_within(design, rows.stratum):
         raise ValueError(
-            f"The covariates {some(map(repr, involved), 12)} are collinear"
+            f"The covariates {listing(map(repr, involved), 12)} are collinear"
             f"{', with each other or with the strata' if len(design.strata) > 1 else ''}. Remove "
             "one of them. A spline such as cr(x, df=4) needs constraints='center'."
         )
@@ -109,7 +109,7 @@ def refuse_collinear(design: Design, outcome: Outcome) -> None:
         involved := unidentified(design, outcome, outcome.time > outcome.entry)
     ):
         raise ValueError(
-            f"No risk set can identify {some(map(repr, involved), 12)}: those who are at risk at "
+            f"No risk set can identify {listing(map(repr, involved), 12)}: those who are at risk at "
             "one time do not differ in it, so the baseline absorbs it. For an effect that differs "
             "by period, write x:strata(period), and leave out the period's own term."
         )

@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.io.stata import StataMissingValue
 
 from ..numerics.arrays import Array
-from ..numerics.messages import some
+from ..numerics.messages import listing
 from .columns import LARGEST_EXACT, Column, as_numbers
 from .spelling import not_a_column, refuse_near_twins
 
@@ -195,5 +195,7 @@ def read_numbers(name: str, values: Any) -> Array:
         raise ValueError(f"{name} must be a number or a flat, non-empty list of numbers.")
     found = as_numbers(name, Frame({name: np.atleast_1d(values)}).read([name])[name])
     if (wrong := ~(np.isfinite(found) & (found >= 0))).any():
-        raise ValueError(f"{name} must be finite and not negative, but has {some(found[wrong])}.")
+        raise ValueError(
+            f"{name} must be finite and not negative, but has {listing(found[wrong])}."
+        )
     return found

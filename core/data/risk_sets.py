@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics.arrays import Array
-from ..numerics.compiling import kernel, leaf
+from ..numerics.compiling import allocation_free, compiled
 from ..numerics.log_spans import Spans
 from .outcomes import Outcome
 
 
 class Layout(NamedTuple):
-    """Index arrays for the kernels. Rows are in the order of `RiskSets.order`."""
+    """Index arrays for the compiled sums. Rows are in the order of `RiskSets.order`."""
 
     stratum_rows: Array
     stratum_cells: Array
@@ -137,7 +137,7 @@ def _distinct(ordered: Array) -> Array:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
-@leaf
+@allocation_free
 def risk_sums(
     layout: Layout, stratum: int, values: Array, scratch: Array, in_cell: Array, surviving: Array
 ) -> None:
@@ -181,7 +181,7 @@ def risk_sums(
         surviving[k] = _entered(layout, values, scratch, first_survivor[k], cell, last, positive)
 
 
-@leaf
+@allocation_free
 def _entered(
     layout: Layout, values: Array, sums: Array, row: int, cell: int, last: int, positive: bool
 ) -> float:
@@ -200,7 +200,7 @@ def _entered(
     return total
 
 
-@kernel
+@compiled
 def spread_to_rows(
     layout: Layout, stratum: int, by_cell: Array, by_death: Array, result: Array
 ) -> None:

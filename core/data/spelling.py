@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
-from ..numerics.messages import shortened, some
+from ..numerics.messages import listing, shortened
 
 # A space between digits tells "1 11" from "11 1". Signs such as + and < tell levels apart too.
 _NOISE = re.compile(
@@ -56,7 +56,9 @@ def not_a_column(name: str, names: Collection[str]) -> str:
         name[:100], [other for other in names if len(other) < 100][:2000], 1, 0.75
     )
     advice = (
-        f"Did you mean {near[0]!r}?" if near else f"The columns are {some(map(repr, names), 30)}."
+        f"Did you mean {near[0]!r}?"
+        if near
+        else f"The columns are {listing(map(repr, names), 30)}."
     )
     return (
         f"{shortened(name)!r}, which is not a column. {advice} "

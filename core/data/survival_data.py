@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..numerics.arrays import Array, group_rows
-from ..numerics.messages import DataWarning, PriorWarning, rows_at, some, warn
+from ..numerics.messages import DataWarning, PriorWarning, listing, rows_at, warn
 from .columns import Column, as_factor, refuse_rounded_levels, take
 from .design import Design, Rows
 from .design_checks import REGRESSION_MODELS, refuse_collinear, refuse_doubtful_factors
@@ -111,7 +111,7 @@ class SurvivalData:
         ]
         if shown:
             warn(
-                f"Nobody is at risk on {some(shown)}, so the prior decides the hazard there, and "
+                f"Nobody is at risk on {listing(shown)}, so the prior decides the hazard there, and "
                 "with it every later S(t). Pass given= to condition curves on a later time.",
                 PriorWarning,
             )

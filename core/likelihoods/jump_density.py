@@ -13,9 +13,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..numerics import vector_maths as special
 from ..numerics.arrays import Array
-from ..numerics.compiling import inlined, leaf
+from ..numerics.compiling import allocation_free, inlined
+from ..numerics.vector_maths import (
+    clamped_exp,
+    far_mean_digamma,
+    is_far,
+    mean_digamma,
+    mean_trigamma,
+    one_minus_exp,
+    positive_log,
+)
 
 GAMMA, BETA, COMPOUND, TABLE = range(4)
 LOG_SIZES = np.arange(-4600, 321) * 0.01
@@ -39,10 +47,10 @@ class JumpDensity(NamedTuple):
 
 @inlined
 def log_q(y: float) -> float:
-    return special.log(special.one_minus_exp(y) / y) if y > 1e-300 else 0.0
+    return positive_log(one_minus_exp(y) / y) if y > 1e-300 else 0.0
 
 
-@leaf
+@allocation_free
 def log_factor(density: JumpDensity, piece: int, log_size: float) -> float:
     """log m."""
     if density.kind != TABLE:
@@ -53,7 +61,7 @@ def log_factor(density: JumpDensity, piece: int, log_size: float) -> float:
     return table[index] + (place - index) * (table[index + 1] - table[index])
 
 
-@leaf
+@allocation_free
 def _tabulated_exponent(table: Array, risk: float) -> tuple[float, float]:
     """ψ and ψ′ by cubic Hermite interpolation of log ψ in log r."""
     if risk <= 0.0:
@@ -69,38 +77,38 @@ def _tabulated_exponent(table: Array, risk: float) -> tuple[float, float]:
     return value, 20.0 * slope * value / risk
 
 
-@leaf
+@allocation_free
 def primitive(density: JumpDensity, piece: int, tilt: float, risk: float, width: float) -> float:
     """Φ(tilt + risk), averaged over a further `width` where the tilt decays."""
     z, a = tilt + risk, density.order
     if density.kind == GAMMA:
         return math.log(z)
     if density.kind == BETA:
-        return special.mean_digamma(z, width)
+        return mean_digamma(z, width)
     if density.kind == TABLE:
         return _tabulated_exponent(density.log_exponent[piece], risk)[0]
     # −B(a, z), which for small a is nearly the constant −Γ(a); that is then taken out.
-    growth = a * special.mean_digamma(z, a)
+    growth = a * mean_digamma(z, a)
     if a < _SMALL_ORDER:
         return -math.gamma(a) * math.expm1(-growth)
     return -math.exp(math.lgamma(a) - growth)
 
 
-@leaf
+@allocation_free
 def slope(density: JumpDensity, piece: int, tilt: float, risk: float, width: float) -> float:
     """The derivative of `primitive` in the risk."""
     z, a = tilt + risk, density.order
     if density.kind == GAMMA:
         return 1.0 / z
     if density.kind == BETA:
-        return special.mean_trigamma(z, width)
+        return mean_trigamma(z, width)
     if density.kind == TABLE:
         return _tabulated_exponent(density.log_exponent[piece], risk)[1]
-    growth = a * special.mean_digamma(z, a)
-    return math.exp(math.lgamma(1.0 + a) - growth) * special.mean_trigamma(z, a)
+    growth = a * mean_digamma(z, a)
+    return math.exp(math.lgamma(1.0 + a) - growth) * mean_trigamma(z, a)
 
 
-@leaf
+@allocation_free
 def primitives(
     density: JumpDensity, piece: Array, tilt: Array, risk: Array, mass: Array, out: Array
 ) -> None:
@@ -108,22 +116,22 @@ def primitives(
     a, kind, spread = density.order, density.kind, 1.0 if density.decays else 0.0
     if kind == GAMMA:
         for k in range(len(out)):
-            out[k] = special.log(tilt[k] + risk[k])
+            out[k] = positive_log(tilt[k] + risk[k])
         return
     if kind == BETA:
         for k in range(len(out)):
-            out[k] = special.far_mean_digamma(tilt[k] + risk[k], spread * mass[k])
+            out[k] = far_mean_digamma(tilt[k] + risk[k], spread * mass[k])
     elif kind == COMPOUND:
         whole = math.gamma(a)
         for k in range(len(out)):
-            out[k] = a * special.far_mean_digamma(tilt[k] + risk[k], a)
+            out[k] = a * far_mean_digamma(tilt[k] + risk[k], a)
         if a < _SMALL_ORDER:
             for k in range(len(out)):
-                out[k] = whole * special.one_minus_exp(out[k])
+                out[k] = whole * one_minus_exp(out[k])
         else:
             for k in range(len(out)):
-                out[k] = -whole * special.exp(-out[k])
+                out[k] = -whole * clamped_exp(-out[k])
     for k in range(len(out)):
         width = spread * mass[k]
-        if kind == TABLE or not special.is_far(tilt[k] + risk[k], width + a):
+        if kind == TABLE or not is_far(tilt[k] + risk[k], width + a):
             out[k] = primitive(density, piece[k], tilt[k], risk[k], width) if mass[k] > 0 else 0.0

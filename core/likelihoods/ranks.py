@@ -13,10 +13,10 @@ import math
 import numpy as np
 
 from ..data.risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
-from ..numerics import vector_maths as special
 from ..numerics.arrays import Array
-from ..numerics.compiling import kernel, leaf
+from ..numerics.compiling import allocation_free, compiled
 from ..numerics.log_spans import log_totals, shared_out
+from ..numerics.vector_maths import clamped_exp, positive_log, total_of
 from .jump_density import GAMMA, JumpDensity
 from .tie_integral import log_tie_integral, workspace
 
@@ -55,7 +55,7 @@ class RankLikelihood:
         return values
 
 
-@leaf
+@allocation_free
 def _deaths(
     flat: JumpDensity,
     layout: Layout,
@@ -76,8 +76,8 @@ def _deaths(
         pull[k] = eta[np.uint64(first_dead[k])] - log_surviving[k]
     for k in range(len(values)):
         ratio = pull[k]
-        odds = special.exp(-abs(ratio))
-        values[k] = min(ratio, 0.0) - special.log(1.0 + odds)
+        odds = clamped_exp(-abs(ratio))
+        values[k] = min(ratio, 0.0) - positive_log(1.0 + odds)
         pull[k] = (odds if ratio > 0.0 else 1.0) / (1.0 + odds)
     for k in range(len(values)):
         first, last = first_dead[k], first_survivor[k]
@@ -89,14 +89,14 @@ def _deaths(
             for j in range(len(tied)):
                 ratio = eta[first + j] - log_surviving[k]
                 total += min(ratio - _LEAST_RATIO, 0.0)
-                tied[j] = special.exp(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) + _LOG_SURVIVING)
+                tied[j] = clamped_exp(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) + _LOG_SURVIVING)
             surviving, part = math.exp(_LOG_SURVIVING), own[first:last]
             values[k] = total + log_tie_integral(flat, 0, 0.0, surviving, tied, work, part)[0]
-            pull[k] = special.total_of(part)
-    return special.total_of(values)
+            pull[k] = total_of(part)
+    return total_of(values)
 
 
-@kernel
+@compiled
 def _plain(
     flat: JumpDensity, layout: Layout, widest: float, predictor: Array, gradient: Array
 ) -> Array:
@@ -109,14 +109,14 @@ def _plain(
     for draw in range(len(predictor)):
         eta, outside = predictor[draw], 0
         for i in range(rows):
-            weights[i] = special.exp(eta[i])
+            weights[i] = clamped_exp(eta[i])
             outside += not abs(eta[i]) <= widest / 2
         if outside:
             continue
         for stratum in range(strata):
             risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
         for k in range(count):
-            logs[k] = special.log(surviving[k]) if surviving[k] > 0.0 else -math.inf
+            logs[k] = positive_log(surviving[k]) if surviving[k] > 0.0 else -math.inf
         result[draw] = _deaths(flat, layout, eta, logs, table, scratch[0], work, own)
         if len(gradient):
             in_cell[:] = 0.0

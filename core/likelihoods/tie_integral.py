@@ -12,9 +12,9 @@ import math
 import numpy as np
 from scipy.special import zeta
 
-from ..numerics import vector_maths as special
 from ..numerics.arrays import Array
-from ..numerics.compiling import kernel, leaf
+from ..numerics.compiling import allocation_free, compiled
+from ..numerics.vector_maths import clamped_exp, one_minus_exp, positive_log, total_of
 from .jump_density import TABLE, JumpDensity, log_factor, log_q, primitive, slope
 
 _TERMS = 14
@@ -28,13 +28,13 @@ _MOST_NODES = 1 << 15
 _NEGLIGIBLE = 36.0
 
 
-@kernel
+@compiled
 def workspace(most_ties: int) -> Array:
     """Scratch memory for the functions of this module."""
     return np.empty((4, max(most_ties, _MOST_NODES)))
 
 
-@leaf
+@allocation_free
 def log_tie_integral(
     density: JumpDensity,
     piece: int,
@@ -64,20 +64,20 @@ def log_tie_integral(
     total, mean = 0.0, 0.0
     by_log_weight[:] = 0.0
     for node in range(first, last):
-        mass = special.exp(work[0, node] + work[1, node] - peak)
+        mass = clamped_exp(work[0, node] + work[1, node] - peak)
         total += mass
         if len(by_log_weight):
             y = math.exp(start + node * step)
             mean += mass * y
             for j in range(len(weights)):
                 x = max(weights[j] * y, 1e-300)
-                by_log_weight[j] += mass * x * special.exp(-x) / special.one_minus_exp(x)
+                by_log_weight[j] += mass * x * clamped_exp(-x) / one_minus_exp(x)
     for j in range(len(by_log_weight)):
         by_log_weight[j] /= total
     return peak + math.log(total * step) - math.lgamma(len(weights) + density.order), -mean / total
 
 
-@leaf
+@allocation_free
 def _series(
     density: JumpDensity, rate: float, weights: Array, work: Array, by_log_weight: Array
 ) -> tuple[float, float]:
@@ -131,40 +131,40 @@ def _series(
                 work[0, j] *= (weights[j] * inverse) ** 2
                 by_log_weight[j] += 2 * k * _SINH_SERIES[k] * work[0, j] * moment / total
     if density.order != 0.0:
-        log_product -= density.order * special.log(rate)
-    return log_product + special.log(product * total), -mean
+        log_product -= density.order * positive_log(rate)
+    return log_product + positive_log(product * total), -mean
 
 
-@leaf
+@allocation_free
 def log_envelope(
     density: JumpDensity, rate: float, weights: Array, s: float, spare: Array
 ) -> float:
     """The log of J's integrand in s = log y, without the scale and m. It has one peak."""
-    y = special.exp(s)
+    y = clamped_exp(s)
     terms = spare[: len(weights)]
     for j in range(len(weights)):
-        terms[j] = special.log(special.one_minus_exp(weights[j] * y) + 1e-307)
-    return special.total_of(terms) + density.order * s + density.power * log_q(y) - rate * y
+        terms[j] = positive_log(one_minus_exp(weights[j] * y) + 1e-307)
+    return total_of(terms) + density.order * s + density.power * log_q(y) - rate * y
 
 
-@leaf
+@allocation_free
 def _peak(density: JumpDensity, rate: float, weights: Array, work: Array) -> tuple[float, float]:
     """The place of the peak of `log_envelope` and the curvature there, by guarded Newton steps."""
     count, order, power = len(weights), density.order, density.power
-    spread = 0.5 * (special.total_of(weights) + max(power, 0.0))
+    spread = 0.5 * (total_of(weights) + max(power, 0.0))
     low, high = math.log((count + order) / (rate + spread)), math.log((count + 1 + order) / rate)
     s, curvature = low, 1.0
     shares, bends = work[2, :count], work[3, :count]
     for _ in range(100):
-        y = special.exp(s)
+        y = clamped_exp(s)
         for j in range(count):
             x = min(weights[j] * y + 1e-300, 700.0)
-            shares[j] = x * special.exp(-x) / special.one_minus_exp(x)
+            shares[j] = x * clamped_exp(-x) / one_minus_exp(x)
             bends[j] = shares[j] * (shares[j] + x - 1.0)
         x = min(y, 700.0)
         own = x / math.expm1(x)
-        rise = special.total_of(shares) + order + power * (own - 1.0) - rate * y
-        curvature = special.total_of(bends) + power * own * (own + x - 1.0) + rate * y
+        rise = total_of(shares) + order + power * (own - 1.0) - rate * y
+        curvature = total_of(bends) + power * own * (own + x - 1.0) + rate * y
         if rise * rise < 1e-14 * curvature:
             break
         low, high = (s, high) if rise > 0.0 else (low, s)
@@ -173,7 +173,7 @@ def _peak(density: JumpDensity, rate: float, weights: Array, work: Array) -> tup
     return s, max(curvature, 0.0)
 
 
-@leaf
+@allocation_free
 def scan(
     density: JumpDensity, piece: int, rate: float, weights: Array, work: Array
 ) -> tuple[int, int, float, float, float]:

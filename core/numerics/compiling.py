@@ -1,4 +1,4 @@
-"""Compiled kernels: one decorator, and one way to spread calls over the cores."""
+"""The decorators that compile a function with Numba, and one way to spread calls over the cores."""
 
 import hashlib
 import logging
@@ -17,7 +17,7 @@ from numba.core import event
 
 @cache
 def _source_digest(module: str) -> str:
-    """A digest of a module's source and of every module whose kernels it can call."""
+    """A digest of a module's source and of every module whose functions it can call."""
     names = vars(sys.modules[module])
     imported = {
         value.__name__ if isinstance(value, ModuleType) else value.py_func.__module__
@@ -33,35 +33,35 @@ def _source_digest(module: str) -> str:
 
 def _decorator(**options: Any) -> Any:
     def decorate(function: Any) -> Any:
-        # Numba's cache watches one file, and would keep a kernel whose callee in another changed.
+        # Numba's cache watches one file, and would keep a caller whose callee in another changed.
         function.__qualname__ += "_" + _source_digest(function.__module__)
-        compiled = numba.njit(
+        dispatcher = numba.njit(
             function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
         )
         with suppress(RuntimeError):  # Numba found no folder that it may write to
-            compiled.enable_caching()
-        return compiled
+            dispatcher.enable_caching()
+        return dispatcher
 
     return decorate
 
 
-def kernel[F: Callable[..., Any]](function: F) -> F:
+def compiled[F: Callable[..., Any]](function: F) -> F:
     """Compile a function on first use, cache it on disk, and let it run beside other threads."""
     return cast(F, _decorator(fastmath=False)(function))
 
 
-def leaf[F: Callable[..., Any]](function: F) -> F:
-    """A kernel that makes no arrays. Without reference counts, its calls cost a fraction."""
+def allocation_free[F: Callable[..., Any]](function: F) -> F:
+    """For a function that makes no arrays. Without reference counts, calls cost a fraction."""
     return cast(F, _decorator(fastmath=False, _nrt=False)(function))
 
 
 def inlined[F: Callable[..., Any]](function: F) -> F:
-    """A leaf that is merged into its callers, so that their loops can use vector instructions."""
+    """Allocation-free, and merged into its callers, so that their loops use vector instructions."""
     return cast(F, _decorator(fastmath={"contract"}, forceinline=True, _nrt=False)(function))
 
 
 def reduction[F: Callable[..., Any]](function: F) -> F:
-    """A leaf whose sums may be reordered, which vector instructions need."""
+    """Allocation-free, with sums that may be reordered, which vector instructions need."""
     return cast(F, _decorator(fastmath={"reassoc", "contract"}, _nrt=False)(function))
 
 
@@ -72,7 +72,7 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
         if not self.given and str(started.data["dispatcher"].__module__).startswith("bnpsurv."):
             self.given = True
             logging.getLogger("bnpsurv").warning(
-                "bnpsurv is compiling its kernels. If it can write to disk, it keeps them there."
+                "bnpsurv is compiling its numerical code, and keeps it on disk if it can."
             )
 
     def on_end(self, ended: Any) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .arrays import Array
-from .compiling import inlined, kernel
+from .compiling import compiled, inlined
 
 
 class Spans(NamedTuple):
@@ -33,7 +33,7 @@ def _add(a: float, b: float) -> float:
     return high + math.log1p(math.exp(low - high)) if low > high - 40.0 else high
 
 
-@kernel
+@compiled
 def log_totals(spans: Spans, by_row: Array) -> Array:
     """For each slot, the log of the sum of exp(`by_row`) over the rows that cover it."""
     result = np.full(spans.slots, -math.inf)
@@ -56,7 +56,7 @@ def log_totals(spans: Spans, by_row: Array) -> Array:
     return result
 
 
-@kernel
+@compiled
 def log_along(spans: Spans, by_slot: Array) -> Array:
     """The transpose: for each row, the log of the sum of exp(`by_slot`) over its slots."""
     result = np.full(len(spans.first), -math.inf)

@@ -46,7 +46,7 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def some(values: Iterable[object], most: int = 6) -> str:
+def listing(values: Iterable[object], most: int = 6) -> str:
     """The first few values as text."""
     shown = [str(value) for value in values]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
@@ -62,4 +62,4 @@ def rows_at(offending: Array, positions: Array | None = None) -> str:
     found = np.flatnonzero(offending) if positions is None else positions[offending]
     if len(found) == 1:
         return f"1 row (position {found[0]})"
-    return f"{len(found):,} rows (positions {some(found[:5])}{', …' if len(found) > 5 else ''})"
+    return f"{len(found):,} rows (positions {listing(found[:5])}{', …' if len(found) > 5 else ''})"

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from . import vector_maths as special
 from .arrays import Array
-from .compiling import inlined, kernel, leaf
+from .compiling import allocation_free, compiled, inlined
+from .vector_maths import positive_log
 
 type Key = np.uint64
 
@@ -32,7 +32,7 @@ def uniform_at(key: Key, index: int) -> float:
     return (np.int64(branch(key, index) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@kernel
+@compiled
 def branches(keys: Array, index: int) -> Array:
     result = np.empty_like(keys)
     for i in range(len(keys)):
@@ -48,7 +48,7 @@ def path_keys(seeds: Array, *indices: int) -> Array:
     return keys
 
 
-@kernel
+@compiled
 def uniforms(keys: Array, indices: Array) -> Array:
     """The given numbers of each key's stream, as (key, index)."""
     result = np.empty((len(keys), len(indices)))
@@ -70,7 +70,7 @@ def uniform(stream: Array) -> float:
     return uniform_at(key, 0)
 
 
-@kernel
+@compiled
 def take_uniforms(stream: Array, count: int) -> Array:
     result = np.empty(count)
     for i in range(count):
@@ -80,20 +80,20 @@ def take_uniforms(stream: Array, count: int) -> Array:
 
 @inlined
 def exponential(stream: Array) -> float:
-    return -special.log(uniform(stream))
+    return -positive_log(uniform(stream))
 
 
-@leaf
+@allocation_free
 def normal(stream: Array) -> float:
     """Marsaglia's polar method."""
     while True:
         u, v = 2.0 * uniform(stream) - 1.0, 2.0 * uniform(stream) - 1.0
         radius = u * u + v * v
         if radius < 1.0:
-            return u * math.sqrt(-2.0 * special.log(radius) / radius)
+            return u * math.sqrt(-2.0 * positive_log(radius) / radius)
 
 
-@leaf
+@allocation_free
 def gamma(stream: Array, shape: float) -> float:
     """Marsaglia and Tsang's method, for a shape of at least 1."""
     if shape == 1.0:
@@ -109,15 +109,15 @@ def gamma(stream: Array, shape: float) -> float:
                 return d * v
 
 
-@leaf
+@allocation_free
 def log_gamma(stream: Array, shape: float) -> float:
     """The log of a gamma variable of any shape. The variable itself underflows for small shapes."""
     if shape >= 1.0:
-        return special.log(gamma(stream, shape))
-    return special.log(gamma(stream, shape + 1.0)) - exponential(stream) / shape
+        return positive_log(gamma(stream, shape))
+    return positive_log(gamma(stream, shape + 1.0)) - exponential(stream) / shape
 
 
-@leaf
+@allocation_free
 def softplus(x: float) -> float:
     """log(1 + e^x): for a logit x, minus the log of the complementary probability."""
     return max(x, 0.0) + math.log1p(math.exp(-abs(x)))

@@ -1,6 +1,6 @@
-"""Special functions for the kernels.
+"""Special functions and sums for compiled loops.
 
-`exp` and `log` are written out because calls to the C library keep a loop from using vector
+exp and log are written out because calls to the C library keep a loop from using vector
 instructions, and they are most of the cost of a likelihood. Both are good to about one ulp.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from numba import extending, types
 
 from .arrays import Array
-from .compiling import inlined, kernel, leaf, reduction
+from .compiling import allocation_free, compiled, inlined, reduction
 
 ASYMPTOTIC_FROM = 12.0
 """From here on, the series for digamma and log-gamma below reach double precision."""
@@ -50,7 +50,7 @@ def _reduced_exp(x: float) -> tuple[float, float]:
 
 
 @inlined
-def exp(x: float) -> float:
+def clamped_exp(x: float) -> float:
     """exp(x), with x held inside ±708 so that the result is finite and positive."""
     power, remainder = _reduced_exp(x)
     return power + power * remainder
@@ -58,13 +58,13 @@ def exp(x: float) -> float:
 
 @inlined
 def one_minus_exp(x: float) -> float:
-    """1 − exp(−x), accurate for small x."""
+    """1 − exp(−x), accurate for small x, and clamped in the same way."""
     power, remainder = _reduced_exp(-x)
     return (1.0 - power) - power * remainder
 
 
 @inlined
-def log(x: float) -> float:
+def positive_log(x: float) -> float:
     """log(x) for a positive, normal x."""
     bits = _bits(x)
     exponent = (bits + 0x00095F619980C433) & 0x7FF0000000000000  # splits at √2
@@ -85,7 +85,9 @@ def far_mean_digamma(z: float, width: float) -> float:
     r = 1.0 / middle
     q = r * r
     series = 1 / 240 - q * (1 / 132 - q * (691 / 32760))
-    digamma = log(middle) - 0.5 * r - q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * series)))
+    digamma = (
+        positive_log(middle) - 0.5 * r - q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * series)))
+    )
     v = width * width * q
     return digamma - v * ((1.0 + r + q * (0.5 - q * (1 / 6))) * (1 / 24) + v * (1 / 320))
 
@@ -95,7 +97,7 @@ def is_far(z: float, width: float) -> bool:
     return z >= ASYMPTOTIC_FROM and z >= 500.0 * width
 
 
-@leaf
+@allocation_free
 def mean_digamma(z: float, width: float) -> float:
     """(log Γ(z + width) − log Γ(z)) / width without cancellation; digamma(z) at width 0."""
     if width > 0.02 and z < 500.0 * width:
@@ -107,7 +109,7 @@ def mean_digamma(z: float, width: float) -> float:
     return total + far_mean_digamma(z, width)
 
 
-@leaf
+@allocation_free
 def mean_trigamma(z: float, width: float) -> float:
     """The derivative of `mean_digamma` in z."""
     total = 0.0
@@ -138,7 +140,7 @@ def total_of(values: Array) -> float:
     return total
 
 
-@leaf
+@allocation_free
 def _fill_predictor(
     coefficients: Array, design: Array, offset: Array, first: int, last: int, result: Array
 ) -> None:
@@ -162,10 +164,8 @@ def _fill_predictor(
                     out[i] += a * u[i]
 
 
-@kernel
-def linear_predictor(
-    coefficients: Array, design: Array, offset: Array, first: int, last: int
-) -> Array:
+@compiled
+def times_design(coefficients: Array, design: Array, offset: Array, first: int, last: int) -> Array:
     """coefficients @ design + offset for the rows from `first` up to `last`, as (draw, row).
 
     Unlike BLAS, this rounds each entry the same whatever other draws and rows are in the call.

@@ -12,7 +12,7 @@ from ...core.data.frames import read_numbers
 from ...core.data.risk_sets import RiskSets
 from ...core.data.survival_data import SurvivalData
 from ...core.likelihoods.classical import TIES
-from ...core.numerics.messages import some
+from ...core.numerics.messages import listing
 from ...models.exponential.law import ExponentialLaw
 from ...models.levy.law import HazardLaw
 from ...posterior.fit import Fit, open_fit
@@ -21,13 +21,7 @@ from ...posterior.overview import problems_of
 from ..report import Report
 from . import advice
 from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference
-from .parametric import (
-    LARGEST_RHAT,
-    LEAST_EVENTS,
-    compared,
-    exponential_report,
-    unconverged,
-)
+from .parametric import LARGEST_RHAT, LEAST_EVENTS, compared, exponential_report, unconverged
 
 EVENTS_PER_COEFFICIENT = 5
 _MOST_CURVES = 50
@@ -95,7 +89,7 @@ def bernstein_von_mises(
         return Report(obstacles=obstacles)
     classical = [fit_cox(data, ties, own) for own in sets]
     if infinite := [name for cox in classical for name in cox.infinite]:
-        reason = f"There is no finite MLE for {some(infinite)} (separation), and so no limit."
+        reason = f"There is no finite MLE for {listing(infinite)} (separation), and so no limit."
         return Report(obstacles=[reason, *obstacles])
     time = None if time is None else float(read_numbers("time", time)[0])
     curves = _Curves(fit, data, classical)
@@ -159,7 +153,7 @@ class _Curves:
         found, strata = [], len(self.data.strata)
         if self.sparse:
             found.append(
-                f"There are too few events to judge the curve {some(map(repr, self.sparse))}: it "
+                f"There are too few events to judge the curve {listing(map(repr, self.sparse))}: it "
                 f"takes {LEAST_EVENTS}, while {LEAST_AT_RISK} subjects remain at risk."
             )
         if strata > _MOST_CURVES:

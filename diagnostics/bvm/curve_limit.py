@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.cox import CoxFit
-from ...core.curves.interface import Curves, Reach
+from ...core.curves.interface import CurveRequest, Curves
 from ...core.curves.steps import StepCurves
 from ...core.data.rounding import TIE_TOLERANCE
 from ...core.estimators import Z95
@@ -99,7 +99,7 @@ class Reference:
             own = curves.of_label(cause) if isinstance(curves, StepCurves) else curves
             return own.cumulative_hazard(asked)
 
-        values = evaluate(fit, selection, Reach(0.0, asked[-1]), len(asked), compute)[:, 0]
+        values = evaluate(fit, selection, CurveRequest(0.0, asked[-1]), len(asked), compute)[:, 0]
         hazard = values[:, 1:] - values[:, :1] * (start >= 0)
         process = (hazard - estimate[kept] + beta_shift @ drift[:, kept]) / np.sqrt(variance[-1])
         clock = variance[kept] / variance[-1]

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from ...core.numerics.arrays import Array
-from ...core.numerics.messages import some
+from ...core.numerics.messages import listing
 from ...models.exponential.law import ExponentialLaw
 from ...posterior.fit import Fit, flat
 from ...samplers.convergence import convergence_problems, sampler_stat
@@ -74,7 +74,7 @@ def normal_limit(
     information = np.atleast_2d(information).astype(float)
     if mle.shape != (len(names),) or information.shape != (len(names), len(names)):
         raise ValueError(
-            f"For {some(names)}, mle needs {len(names)} values, and information as many rows."
+            f"For {listing(names)}, mle needs {len(names)} values, and information as many rows."
         )
     if not (
         np.isfinite(mle).all()
@@ -87,7 +87,7 @@ def normal_limit(
             ]
         )
     divergences = int(sampler_stat(fit, "diverging").sum())
-    problems = convergence_problems({some(names): values}, divergences, LARGEST_RHAT)
+    problems = convergence_problems({listing(names): values}, divergences, LARGEST_RHAT)
     return _parametric(
         values, mle, np.linalg.inv(information), names, unconverged(problems, values[..., 0].size)
     )

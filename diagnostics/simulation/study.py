@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from ...core.numerics.arrays import Array
-from ...core.numerics.messages import SamplingWarning, silenced, some, warn
+from ...core.numerics.messages import SamplingWarning, listing, silenced, warn
 from ...core.numerics.progress import tracked
 from ...posterior.bands import band, posterior_median
 from ...posterior.fit import open_fit
@@ -164,7 +164,7 @@ def simulation_study(
     if errors := [result["error"] for result in results if "error" in result]:
         warn(
             f"{len(errors)} of {len(jobs)} replicates failed; see `error`. "
-            f"{some(dict.fromkeys(errors), 2)}",
+            f"{listing(dict.fromkeys(errors), 2)}",
             SamplingWarning,
         )
     return study

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from ...core import schema
-from ...core.curves.interface import ExponentialCurves, Reach
+from ...core.curves.interface import CurveRequest, ExponentialCurves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import GibbsLaw, Hyperpriors
@@ -76,6 +76,6 @@ class ExponentialLaw(GibbsLaw):
         return {"rate": self._draw(self.shape + self.events, self.rate + self.exposure, stream)}
 
     def curves(
-        self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
     ) -> ExponentialCurves:
         return ExponentialCurves(draws["rate"][:, rows.stratum, None])

@@ -18,9 +18,9 @@ from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys
 from ...core.parameters import LEARNED, positive
 from ...core.record import encode
-from ...samplers.plan import LIKELIHOOD, LogNormalPrior, Plan, UserPrior
 from ...samplers.seeds import fingerprint
-from ...samplers.steps import Claim
+from ...samplers.spec import LIKELIHOOD, LogNormalPrior, ModelSpec, UserPrior
+from ...samplers.steps import StepAssignment
 from .callback import LogDensity, call, call_handle, handle_of
 
 
@@ -51,10 +51,10 @@ def new_model(coords: dict[str, Any] | None = None) -> Any:
     return pm.Model(coords=coords, model=None)
 
 
-def add_record(plan: Plan, notes: dict[str, str] | None = None) -> None:
+def add_record(spec: ModelSpec, notes: dict[str, str] | None = None) -> None:
     """Put the data and the prior where every sampler copies them into its result."""
-    priors = {name: str(prior) for name, prior in plan.hyperpriors.items()}
-    text, outcomes, columns = encode(plan.law, priors | (notes or {}))
+    priors = {name: str(prior) for name, prior in spec.hyperpriors.items()}
+    text, outcomes, columns = encode(spec.law, priors | (notes or {}))
     model = pm.modelcontext(None)
     model.add_coord(schema.RECORD_TEXT, [text])
     model.add_coord("bnpsurv_field", schema.OUTCOME_FIELDS)
@@ -64,18 +64,18 @@ def add_record(plan: Plan, notes: dict[str, str] | None = None) -> None:
         pm.Data(schema.COLUMNS, columns, dims=("bnpsurv_column", "bnpsurv_row"), borrow=True)
 
 
-def add_hyperparameters(plan: Plan) -> dict[str, Any]:
+def add_hyperparameters(spec: ModelSpec) -> dict[str, Any]:
     model = pm.modelcontext(None)
-    return {name: model.register_rv(prior.dist(), name) for name, prior in plan.hyperpriors.items()}
+    return {name: model.register_rv(prior.dist(), name) for name, prior in spec.hyperpriors.items()}
 
 
-def add_marginal(plan: Plan, predictors: dict[str, Any] | None = None) -> None:
+def add_marginal(spec: ModelSpec, predictors: dict[str, Any] | None = None) -> None:
     """The variables and the likelihood of a law whose curve is integrated out."""
-    law, inputs = plan.law, (predictors or {}) | add_hyperparameters(plan)
+    law, inputs = spec.law, (predictors or {}) | add_hyperparameters(spec)
     # Each draw's path is regenerated from this number. Beside other variables, NUTS moves it.
     seed, model = pm.Normal("path_seed"), pm.modelcontext(None)
     if not inputs:
-        Claim("path_seed", fingerprint(law.data.outcome)).mark([seed])
+        StepAssignment("path_seed", fingerprint(law.data.outcome)).mark([seed])
         return
     dims = {name: model.named_vars_to_dims[name] for name in predictors or ()}
     shapes = {name: (len(law.coords[dim]),) for name, (dim,) in dims.items()}
@@ -156,14 +156,14 @@ def _derive(law: GibbsLaw, name: str, state: Draws) -> Array:
 
 def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
     """The model of a law that has a sweep of its own."""
-    plan = Plan(law, dict(learned))
+    spec = ModelSpec(law, dict(learned))
     coords = {dim: v for dims in (law.latents | law.derived).values() for dim, v in dims.items()}
     shapes = {name: shape_of(dims) for name, dims in law.latents.items()}
     centres = {name: np.array(prior.centre) for name, prior in learned.items()}
     start = law.start(centres, path_keys(np.zeros(1)))
     with new_model(coords) as model:
-        add_record(plan)
-        parents = add_hyperparameters(plan)
+        add_record(spec)
+        parents = add_hyperparameters(spec)
         variables = dict(parents)
         for name, dims in law.latents.items():
             latent = _Latent(law, name, tuple(parents))
@@ -190,8 +190,10 @@ def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
             pm.Deterministic(name, value, dims=tuple(dims))
         add_likelihood(LogDensity(law.log_likelihood, law.gradient), variables, shapes, opaque)
     claimed = [variable for name, variable in variables.items() if _swept(law, name)]
-    Claim(law.step_name, fingerprint(law.data.outcome), law, plan.hyperpriors).mark(claimed)
-    plan.attach(model)
+    StepAssignment(law.step_name, fingerprint(law.data.outcome), law, spec.hyperpriors).mark(
+        claimed
+    )
+    spec.attach(model)
     return model
 
 

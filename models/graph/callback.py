@@ -1,7 +1,7 @@
-"""The bridge from PyTensor graphs to the laws, which are plain Python over compiled kernels.
+"""The bridge from PyTensor graphs to the laws, which are plain Python over compiled loops.
 
 The function to call is looked up by a handle at run time. PyTensor's disk cache therefore holds
-only this small stub: it serves every model, and cannot go stale when a kernel changes.
+only this small stub: it serves every model, and cannot go stale when a law changes.
 """
 
 import math
@@ -89,7 +89,7 @@ class Callback(Op):  # type: ignore[misc]
     def __str__(self) -> str:
         # This is all that PyTensor says of an Op that it cannot convert.
         return (
-            "Callback{bnpsurv's kernels, which run under PyMC's own samplers and nutpie, not JAX}"
+            "Callback{bnpsurv's own code, which runs under PyMC's own samplers and nutpie, not JAX}"
         )
 
 

@@ -6,11 +6,11 @@ from typing import Any, cast
 import numpy as np
 
 from ...core.bases.pseudo_events import RULE
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Draws
 from ...core.parameters import Piecewise
-from ...samplers.plan import Plan
+from ...samplers.spec import ModelSpec
 from .. import cautions
 from ..graph.assembly import Learned
 from ..predictor.coefficients import coefficient_prior, rank_posterior, reference_row
@@ -23,14 +23,14 @@ from .reference import ReferenceLaw
 _MOST_DEFAULT_PULL = 0.3  # standard errors
 
 
-def hazard_plan(
+def hazard_spec(
     data: SurvivalData,
     process: Any,
     coef_sd: Any = None,
     reference: Any = None,
     external: bool = False,
-) -> tuple[Plan, dict[str, str]]:
-    """The plan, and the description of the coefficients' prior."""
+) -> tuple[ModelSpec, dict[str, str]]:
+    """The spec, and the description of the coefficients' prior."""
     # A subclass would be saved as its parent, and so reopen as another prior.
     if type(process) not in PROCESSES and not isinstance(process, CustomProcess):
         raise TypeError(
@@ -48,19 +48,19 @@ def hazard_plan(
     else:
         law = HazardLaw(data, _for_data(process, data, learned), *row, external)
     centres = {name: np.array([prior.centre]) for name, prior in learned.items()}
-    law.work(centres, 0, Reach(0.0, float(data.follow_up.max())))
+    law.work(centres, 0, CurveRequest(0.0, float(data.follow_up.max())))
     cautions.warn_without_events(data)
     data.warn_of_gaps()
     cautions.warn_of_jump_bias(law)
-    plan, notes = Plan(law, dict(learned)), {}
+    spec, notes = ModelSpec(law, dict(learned)), {}
     if data.design.coefficients:
         cautions.warn_of_separation(data)
-        plan.law = law.with_ranks() if is_family else law
-        notes["coefficients"] = _add_coefficients(plan, coef_sd, centres)
+        spec.law = law.with_ranks() if is_family else law
+        notes["coefficients"] = _add_coefficients(spec, coef_sd, centres)
     if is_family:
-        estimate = plan.coefficients.basis @ plan.coefficients.start if plan.coefficients else ()
-        plan.law = FamilyLaw(law, RULE, estimate)
-    return plan, notes
+        estimate = spec.coefficients.basis @ spec.coefficients.start if spec.coefficients else ()
+        spec.law = FamilyLaw(law, RULE, estimate)
+    return spec, notes
 
 
 def _for_data(process: Any, data: SurvivalData, learned: Learned) -> Any:
@@ -75,15 +75,15 @@ def _for_data(process: Any, data: SurvivalData, learned: Learned) -> Any:
     return process
 
 
-def _add_coefficients(plan: Plan, coef_sd: Any, others: Draws) -> str:
-    law = cast(HazardLaw, plan.law)
+def _add_coefficients(spec: ModelSpec, coef_sd: Any, others: Draws) -> str:
+    law = cast(HazardLaw, spec.law)
     if clusters := len(law.data.design.clusters):
         others = others | {"frailty": np.zeros((1, clusters))}
     prior, description = coefficient_prior(law.data, coef_sd, within_strata=law.by_ranks)
-    plan.coefficients, covariance = rank_posterior(law, prior, others)
-    mode = prior.basis @ plan.coefficients.start
+    spec.coefficients, covariance = rank_posterior(law, prior, others)
+    mode = prior.basis @ spec.coefficients.start
     if isinstance(law, ReferenceLaw):
-        plan.law = law = law.with_estimate(mode)
+        spec.law = law = law.with_estimate(mode)
     if law.by_ranks:
         cautions.warn_of_ties_in_small_sets(law)
     elif not law.learned:
@@ -91,5 +91,5 @@ def _add_coefficients(plan: Plan, coef_sd: Any, others: Draws) -> str:
         if law.is_users:
             warn_of_pull(law, pull)
         elif not np.abs(pull).max() <= _MOST_DEFAULT_PULL:
-            plan.law = law.with_ranks()
+            spec.law = law.with_ranks()
     return description

@@ -7,11 +7,11 @@ import pytensor.tensor as pt
 
 from ...core.data.frames import Frame
 from ...core.data.survival_data import SurvivalData, read
-from ...samplers.plan import UserPrior
+from ...samplers.spec import UserPrior
 from ..graph.assembly import add_marginal, add_record, new_model, require_double_precision
 from ..predictor.coefficients import add_coefficients
 from .custom import CustomProcess
-from .defaults import hazard_plan
+from .defaults import hazard_spec
 from .law import HazardLaw
 from .processes import BetaProcess, CompoundPoisson, GammaProcess, LevyProcess
 
@@ -180,11 +180,11 @@ def proportional_hazards(
             f"The predictor needs one entry for each of the {rows:,} rows, but has the shape "
             f"{predictor.type.shape}."
         )
-    plan = hazard_plan(found, process or BetaProcess(), external=True)[0]
+    spec = hazard_spec(found, process or BetaProcess(), external=True)[0]
     model.add_coord("row", found.positions)
     kept = pt.specify_shape(predictor, rows)[found.positions]
-    add_record(plan)
-    add_marginal(plan, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
+    add_record(spec)
+    add_marginal(spec, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
 
 
 def hazard_model(
@@ -194,20 +194,20 @@ def hazard_model(
     reference: Any = None,
     frailty_sd: Any = None,
 ) -> Any:
-    plan, notes = hazard_plan(data, process, coef_sd, reference)
+    spec, notes = hazard_spec(data, process, coef_sd, reference)
     inputs = {}
     with new_model() as model:
-        if plan.coefficients:
-            inputs["beta"] = add_coefficients(plan.coefficients, plan.law.coords["coef"])
+        if spec.coefficients:
+            inputs["beta"] = add_coefficients(spec.coefficients, spec.law.coords["coef"])
         if data.design.clusters:
             given = pm.HalfNormal.dist(1.0) if frailty_sd is None else frailty_sd
             prior = UserPrior("frailty_sd", pt.as_tensor(given))
             notes["frailty_sd"] = str(prior)
-            model.add_coord("cluster", plan.law.coords["cluster"])
+            model.add_coord("cluster", spec.law.coords["cluster"])
             sd = model.register_rv(prior.dist(), "frailty_sd")
             effects = sd * pm.Normal("frailty_z", dims="cluster")
             inputs["frailty"] = pm.Deterministic("frailty", effects, dims="cluster")
-        add_marginal(plan, inputs)
-        add_record(plan, notes)
-    plan.attach(model)
+        add_marginal(spec, inputs)
+        add_record(spec, notes)
+    spec.attach(model)
     return model

@@ -16,7 +16,7 @@ from ...core import schema
 from ...core.bases import pseudo_events
 from ...core.bases.distributions import Family, Scaled, StepHazard
 from ...core.bases.pseudo_events import PseudoEvents
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Array, Draws
 from .engine.marginal import MarginalLikelihood
@@ -71,7 +71,7 @@ class FamilyLaw(HazardLaw):
         pairs = zip(self.risk_sets, self._estimated_predictor, strict=True)
         return np.array([lightest_and_last(*pair, self.rule.least_at_risk)[0] for pair in pairs])
 
-    def _baseline(self, stratum: int, cause: int, reach: Reach) -> LevyProcess:
+    def _baseline(self, stratum: int, cause: int, request: CurveRequest) -> LevyProcess:
         base = Scaled(self.process.base, float(np.exp(self._lightest[cause, stratum])))
         return replace(cast(Any, self.process), base=base)
 
@@ -82,12 +82,12 @@ class FamilyLaw(HazardLaw):
     def _level(self, draws: Draws, stratum: int) -> Array | float:
         return np.median(draws["predictor"], axis=1, keepdims=True) if self.external else 0.0
 
-    def _added(self, stratum: int, cause: int, reach: Reach) -> StepHazard:
-        if (key := (stratum, cause, reach.given)) not in self._events:
+    def _added(self, stratum: int, cause: int, request: CurveRequest) -> StepHazard:
+        if (key := (stratum, cause, request.given)) not in self._events:
             self._events[key] = PseudoEvents.of(
-                self.data, stratum, self.rule, reach.given, cause + 1
+                self.data, stratum, self.rule, request.given, cause + 1
             )
-        return self._events[key].hazard(1 / reach.share)
+        return self._events[key].hazard(1 / request.share)
 
     @cached_property
     def _estimated_predictor(self) -> Array:

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from ...core import schema
 from ...core.bases.distributions import StepHazard
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.curves.steps import Jumps, StepCurves, merge
 from ...core.data.columns import label
 from ...core.data.design import Rows
@@ -19,18 +19,12 @@ from ...core.law import Law
 from ...core.likelihoods.ranks import RankLikelihood
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys, uniforms
-from ...core.numerics.vector_maths import linear_predictor
+from ...core.numerics.vector_maths import times_design
 from ...core.parameters import learned_among
 from .custom import TabulatedProcess
 from .engine.marginal import Cells, MarginalLikelihood
 from .engine.paths import draw_path, expected_jumps, within_range
-from .processes import (
-    BetaProcess,
-    BetaStacyProcess,
-    CompoundPoisson,
-    GammaProcess,
-    LevyProcess,
-)
+from .processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess, LevyProcess
 
 PROCESSES: tuple[type[LevyProcess], ...] = (
     BetaProcess,
@@ -158,17 +152,17 @@ class HazardLaw(Law):
         """The η at which the prior describes the stratum's baseline, as (draw, 1)."""
         return 0.0
 
-    def _baseline(self, stratum: int, cause: int, reach: Reach) -> LevyProcess:
+    def _baseline(self, stratum: int, cause: int, request: CurveRequest) -> LevyProcess:
         return self.process
 
-    def _added(self, stratum: int, cause: int, reach: Reach) -> StepHazard | None:
+    def _added(self, stratum: int, cause: int, request: CurveRequest) -> StepHazard | None:
         """Pseudo-events beside the base, as their cumulative number."""
         return None
 
     @cached_property
     def _likelihoods(self) -> list[MarginalLikelihood]:
         return [
-            MarginalLikelihood(self._baseline(0, cause, Reach(0.0, np.inf)), sets)
+            MarginalLikelihood(self._baseline(0, cause, CurveRequest(0.0, np.inf)), sets)
             for cause, sets in enumerate(self.risk_sets)
         ]
 
@@ -195,7 +189,7 @@ class HazardLaw(Law):
         count, size = len(next(iter(draws.values()))), len(self.reference)
         beta = draws["beta"][:, cause * size : (cause + 1) * size] if size else np.zeros((count, 0))
         beta = np.array(beta, dtype=float, order="C")
-        eta = linear_predictor(beta, rows.design, rows.offset, int(part.start), int(part.stop))
+        eta = times_design(beta, rows.design, rows.offset, int(part.start), int(part.stop))
         if self.data.design.clusters:
             cluster = rows.cluster[part]
             eta += draws["frailty"][:, cluster] * (cluster >= 0)
@@ -251,13 +245,15 @@ class HazardLaw(Law):
             parts.append(self._predictor(draws, cause, self._centred(rows, cause, order), whole))
         return np.exp(within_range(np.stack(parts, -1) + np.expand_dims(shift, -1)))
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> StepCurves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> StepCurves:
         weights = self.weights(draws, rows)
-        jumps, known_until = self.jumps(draws, int(rows.stratum[0]), reach, weights, prior)
+        jumps, known_until = self.jumps(draws, int(rows.stratum[0]), request, weights, prior)
         return StepCurves(jumps, weights, self.causes, known_until)
 
     def jumps(
-        self, draws: Draws, stratum: int, reach: Reach, weights: Array, prior: bool
+        self, draws: Draws, stratum: int, request: CurveRequest, weights: Array, prior: bool
     ) -> tuple[Jumps, Array]:
         """The baselines' jumps, labelled by cause, as far as curves of these weights need them."""
         parts, limits, level = [], [], self._level(draws, stratum)
@@ -266,23 +262,23 @@ class HazardLaw(Law):
             if not prior:
                 eta = within_range(self.fitted_predictor(draws, cause, rows), level)
             jumps, known = draw_path(
-                self._baseline(stratum, cause, reach),
+                self._baseline(stratum, cause, request),
                 draws,
                 path_keys(draws["path_seed"], stratum, cause),
                 sets,
                 stratum,
                 eta,
-                reach,
+                request,
                 weights[:, :, cause].min(axis=1),
-                self._added(stratum, cause, reach),
+                self._added(stratum, cause, request),
             )
             jumps.label[:] = cause
             parts.append(jumps)
             limits.append(known)
         return reduce(merge, parts), np.min(limits, axis=0)
 
-    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
-        jumps = expected_jumps(self._baseline(stratum, 0, reach), draws, reach)
+    def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
+        jumps = expected_jumps(self._baseline(stratum, 0, request), draws, request)
         return self.causes * (len(self.data.members[stratum]) + jumps)
 
     def default_rows(self) -> tuple[Rows, list[str]]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core.numerics.arrays import Array, Draws, batches
-from ...core.numerics.messages import PriorWarning, some, warn
+from ...core.numerics.messages import PriorWarning, listing, warn
 from .law import HazardLaw
 
 PULL_THAT_MATTERS = 0.5  # standard errors
@@ -42,7 +42,7 @@ def pull_in_draws(law: HazardLaw, draws: Draws) -> Array:
 def warn_of_pull(law: HazardLaw, pull: Array) -> None:
     if moved := np.array(law.coefficients)[np.abs(pull) > PULL_THAT_MATTERS].tolist():
         warn(
-            f"Your prior for the baseline moves {some(map(repr, moved))} by more than half a "
+            f"Your prior for the baseline moves {listing(map(repr, moved))} by more than half a "
             "standard error from what the order of the events says, as happens in small strata. "
             "Leave concentration and base unset to take the coefficients from the ranks.",
             PriorWarning,

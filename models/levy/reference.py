@@ -10,7 +10,7 @@ import numpy as np
 from ...core import schema
 from ...core.bases import pseudo_events
 from ...core.bases.pseudo_events import PseudoEvents, dirichlet_bases
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.data.design import group_means
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Array, Draws
@@ -115,14 +115,14 @@ class ReferenceLaw(HazardLaw):
         time = self.data.outcome.time[rows]
         return level_of_draws(draws["predictor"][:, rows], time, self.rule.least_at_risk)
 
-    def _baseline(self, stratum: int, cause: int, reach: Reach) -> LevyProcess:
-        key = (stratum, cause, reach.given, reach.share)
+    def _baseline(self, stratum: int, cause: int, request: CurveRequest) -> LevyProcess:
+        key = (stratum, cause, request.given, request.share)
         if key not in self._baselines:
-            events = PseudoEvents.of(self.data, stratum, self.rule, reach.given, cause + 1)
+            events = PseudoEvents.of(self.data, stratum, self.rule, request.given, cause + 1)
             lightest, last = self._levels[cause]
             rate = events.last_rate * np.exp(lightest[stratum] - last[stratum])
             events = replace(events, last_rate=float(rate))
-            self._baselines[key] = self._with(events, reach.share)
+            self._baselines[key] = self._with(events, request.share)
         return self._baselines[key]
 
     def _with(self, events: PseudoEvents, share: float) -> LevyProcess:

@@ -6,7 +6,7 @@ from ...core.bases.choice import choose_base
 from ...core.bases.distributions import Minimum
 from ...core.bases.pseudo_events import RULE
 from ...core.data.survival_data import SurvivalData, read
-from ...samplers.plan import Plan
+from ...samplers.spec import ModelSpec
 from .. import cautions
 from ..graph.assembly import Learned, add_marginal, add_record, new_model
 from ..levy.factory import hazard_model
@@ -71,20 +71,20 @@ def observable_dirichlet(
         missing=missing,
     )
     if all(value is None for value in (concentration, base, censoring_base)):
-        plan = Plan(ReferenceObservableLaw(found, RULE))
+        spec = ModelSpec(ReferenceObservableLaw(found, RULE))
     else:
-        plan = _observable_plan(found, concentration, base, censoring_base)
+        spec = _observable_spec(found, concentration, base, censoring_base)
     cautions.warn_without_events(found)
     with new_model() as model:
-        add_marginal(plan)
-        add_record(plan)
-    plan.attach(model)
+        add_marginal(spec)
+        add_record(spec)
+    spec.attach(model)
     return model
 
 
-def _observable_plan(
+def _observable_spec(
     data: SurvivalData, concentration: Any, base: Any, censoring_base: Any
-) -> Plan:
+) -> ModelSpec:
     learned, parts = Learned(), []
     for given, name, seen in (
         (base, "base", data.outcome),
@@ -96,4 +96,4 @@ def _observable_plan(
     weight = learned.number_or_prior(
         "concentration", 1.0 if concentration is None else concentration
     )
-    return Plan(ObservableLaw(data, weight, Minimum(*parts)), dict(learned))
+    return ModelSpec(ObservableLaw(data, weight, Minimum(*parts)), dict(learned))

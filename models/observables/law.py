@@ -15,7 +15,7 @@ from ...core import schema
 from ...core.bases import pseudo_events
 from ...core.bases.distributions import Minimum, base_from_record
 from ...core.bases.pseudo_events import PseudoEvents, dirichlet_bases
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.curves.steps import Jumps, StepCurves
 from ...core.data.design import Rows
 from ...core.data.outcomes import Outcome
@@ -23,7 +23,7 @@ from ...core.data.risk_sets import RiskSets
 from ...core.data.survival_data import SurvivalData
 from ...core.law import Law
 from ...core.numerics.arrays import Array, Draws
-from ...core.numerics.compiling import kernel
+from ...core.numerics.compiling import compiled
 from ...core.numerics.streams import branch, gamma, path_keys, uniform_at
 from ...core.parameters import describe_parameter, learned_among, parameter
 from ...samplers.sticks import log_partition_odds
@@ -80,35 +80,37 @@ class ObservableLaw(Law):
             total = total + terms @ atoms[atoms > 0]
         return total
 
-    def _process(self, stratum: int, reach: Reach) -> BetaStacyProcess:
+    def _process(self, stratum: int, request: CurveRequest) -> BetaStacyProcess:
         return BetaStacyProcess(self.concentration, self.base)
 
-    def _extended(self, base: Minimum, draws: Draws, reach: Reach) -> Reach:
+    def _extended(self, base: Minimum, draws: Draws, request: CurveRequest) -> CurveRequest:
         """Z's curve falls faster than the lifetime's, so its fall says nothing of when to stop."""
-        until, lifetime = reach.until, base.first.at(draws)
-        if reach.search:
+        until, lifetime = request.until, base.first.at(draws)
+        if request.search:
             until = lifetime.time_at(
-                lifetime.cumulative_hazard(np.array([until])) + 30 + 2 * reach.depth
+                lifetime.cumulative_hazard(np.array([until])) + 30 + 2 * request.depth
             ).max()
             # A lifetime base with a far longer tail than the censoring base's would never end.
             whole = base.at(draws)
             until = min(
-                until, whole.time_at(whole.cumulative_hazard(np.array([reach.until])) + 2e3).min()
+                until, whole.time_at(whole.cumulative_hazard(np.array([request.until])) + 2e3).min()
             )
-        return Reach(reach.start, until)
+        return CurveRequest(request.start, until)
 
-    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
-        process = self._process(stratum, reach)
-        jumps = expected_jumps(process, draws, self._extended(process.base, draws, reach))
+    def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
+        process = self._process(stratum, request)
+        jumps = expected_jumps(process, draws, self._extended(process.base, draws, request))
         return 4 * (len(self.data.members[stratum]) + jumps)
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> StepCurves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> StepCurves:
         stratum, seeds = int(rows.stratum[0]), draws["path_seed"]
         eta = None if prior else np.zeros((len(seeds), len(self.data.members[stratum])))
-        process = self._process(stratum, reach)
-        keys, reach = path_keys(seeds, stratum, 0), self._extended(process.base, draws, reach)
+        process = self._process(stratum, request)
+        keys, request = path_keys(seeds, stratum, 0), self._extended(process.base, draws, request)
         jumps, known = draw_path(
-            process, draws, keys, self._sets, stratum, eta, reach, np.ones(len(seeds))
+            process, draws, keys, self._sets, stratum, eta, request, np.ones(len(seeds))
         )
         base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})
         when = jumps.time[:, None]
@@ -157,18 +159,18 @@ class ReferenceObservableLaw(ObservableLaw):
     def log_likelihood(self, draws: Draws) -> Array:
         return np.zeros(len(draws["path_seed"]))
 
-    def _process(self, stratum: int, reach: Reach) -> BetaStacyProcess:
-        if (key := (stratum, reach.given)) not in self._processes:
+    def _process(self, stratum: int, request: CurveRequest) -> BetaStacyProcess:
+        if (key := (stratum, request.given)) not in self._processes:
             marks = (
-                PseudoEvents.of(self.data, stratum, self.rule, reach.given, k) for k in (None, 0)
+                PseudoEvents.of(self.data, stratum, self.rule, request.given, k) for k in (None, 0)
             )
             concentration, bases = dirichlet_bases(*marks)
             self._processes[key] = BetaStacyProcess(concentration, Minimum(*bases))
         whole = self._processes[key]
-        return replace(whole, concentration=whole.concentration * reach.share)
+        return replace(whole, concentration=whole.concentration * request.share)
 
 
-@kernel
+@compiled
 def _share(jumps: Jumps, keys: Array, lifetime: Array, observed: Array, counts: Array) -> Jumps:
     """Split each observed jump by a Dirichlet draw, and give each other jump one mark."""
     marks = counts.shape[1]

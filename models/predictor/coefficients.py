@@ -14,10 +14,10 @@ from ...core.data.design import whitening_of
 from ...core.data.frames import Frame
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Array, Draws
-from ...core.numerics.messages import some
+from ...core.numerics.messages import listing
 from ...core.parameters import positive
 from ...samplers.independence import laplace
-from ...samplers.plan import CoefficientPrior
+from ...samplers.spec import CoefficientPrior
 from ..levy.law import HazardLaw
 
 DEFAULT_SD = 2.5
@@ -52,7 +52,7 @@ def coefficient_prior(
         blocks.append(basis * unit)
         sds.append(sd / unit)
         pairs = zip(design.coefficients, shown, strict=True)
-        texts.append(f"{kind}; sd: {some((f'{name} {value:.4g}' for name, value in pairs), 50)}")
+        texts.append(f"{kind}; sd: {listing((f'{name} {value:.4g}' for name, value in pairs), 50)}")
     if len(set(texts)) > 1:
         texts = [". ".join(map("cause {}: {}".format, data.outcome.causes, texts))]
     whole = np.concatenate(sds)
@@ -81,7 +81,7 @@ def _given_sd(data: SurvivalData, coef_sd: Any, default: Array) -> Array:
         return np.full(len(names), positive("coef_sd", coef_sd))
     if unknown := set(coef_sd) - {*names, *terms}:
         raise ValueError(
-            f"coef_sd names {some(map(repr, unknown))}, but the terms are "
+            f"coef_sd names {listing(map(repr, unknown))}, but the terms are "
             f"{list(dict.fromkeys(terms))} and the coefficients {names}."
         )
     chosen = zip(names, terms, default, strict=True)
@@ -105,7 +105,7 @@ def reference_row(data: SurvivalData, reference: Any) -> tuple[Array, float]:
         return row, offset
     frame = Frame(reference)
     if unknown := set(frame.names) - data.columns.keys():
-        raise ValueError(f"reference names {some(map(repr, unknown))}, which the formula lacks.")
+        raise ValueError(f"reference names {listing(map(repr, unknown))}, which the formula lacks.")
     given = frame.read(frame.names)
     if any(len(column) != 1 for column in given.values()):
         raise ValueError("reference must be one row.")

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.likelihoods.interval_cells import IntervalCells
-from ...core.numerics import vector_maths as special
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import kernel, leaf
+from ...core.numerics.compiling import allocation_free, compiled
 from ...core.numerics.streams import exponential, gamma, log_gamma, normal, uniform
+from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 
 _LIGHTEST_ATOM = 1e-10
 
@@ -36,7 +36,7 @@ class AtomData(NamedTuple):
         return cls(cells.low, cells.high, cells.count, starts[0], by_high, starts[1])
 
 
-@leaf
+@allocation_free
 def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
     """An open cell in a range, from the base. `clock` has A at each end, and then infinity."""
     first, last = low // 2, (high - 1) // 2
@@ -47,12 +47,12 @@ def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
     return 2 * first + 1
 
 
-@leaf
+@allocation_free
 def _log_base_mass(clock: Array, cell: int) -> float:
     return math.log(-math.expm1(clock[cell // 2] - clock[cell // 2 + 1])) - clock[cell // 2]
 
 
-@leaf
+@allocation_free
 def _transfer(
     data: AtomData, held: Array, source: int, target: int, mass: float, apply: bool
 ) -> float:
@@ -84,18 +84,18 @@ def _transfer(
     return total + math.log(product)
 
 
-@leaf
+@allocation_free
 def _nearness(cell: Array, heavy: int, atom: int, out: Array) -> float:
     """How likely `_nearby` is to reach each other heavy atom from this one, up to a constant."""
     total = 0.0
     for other in range(heavy):
         distance = abs(cell[other] - cell[atom])
-        total += special.log(1.0 + 1.0 / distance) if distance else 0.0
+        total += positive_log(1.0 + 1.0 / distance) if distance else 0.0
         out[other] = total
     return total
 
 
-@leaf
+@allocation_free
 def _nearby(cell: int, cells: int, stream: Array) -> int:
     """Another cell, at a distance that is uniform on the log scale; −1 if it has no base mass."""
     distance = int(cells ** uniform(stream))
@@ -103,7 +103,7 @@ def _nearby(cell: int, cells: int, stream: Array) -> int:
     return found if 0 < found < cells and found % 2 else -1
 
 
-@kernel
+@compiled
 def _move_atoms(
     data: AtomData,
     clock: Array,
@@ -175,7 +175,7 @@ def _move_atoms(
     return heavy
 
 
-@kernel
+@compiled
 def _sort_atoms(cell: Array, weight: Array, cells: int) -> tuple[Array, Array, Array]:
     """The atoms' cells in order, their cumulative weights, and the first atom in each cell."""
     starts = np.zeros(cells + 2, np.int64)
@@ -193,7 +193,7 @@ def _sort_atoms(cell: Array, weight: Array, cells: int) -> tuple[Array, Array, A
     return ordered, running, starts
 
 
-@kernel
+@compiled
 def _jump(
     data: AtomData,
     clock: Array,
@@ -223,7 +223,7 @@ def _jump(
     return new_cell[:count], new_weight[:count]
 
 
-@kernel
+@compiled
 def _allocate(
     data: AtomData, clock: Array, concentration: float, cell: Array, weight: Array, stream: Array
 ) -> tuple[Array, Array]:
@@ -257,7 +257,7 @@ def _allocate(
             for _ in range(size[waiting]):
                 urn[balls], balls = waiting, balls + 1
             waiting -= 1
-        unseen = concentration * special.exp(-clock[low // 2])
+        unseen = concentration * clamped_exp(-clock[low // 2])
         for _ in range(data.copies[i]):
             ball = uniform(stream) * (balls + unseen)
             atom = urn[int(ball)] if ball < balls else clusters
@@ -275,7 +275,7 @@ def _allocate(
     return place[:count], size[:count]
 
 
-@kernel
+@compiled
 def _draw_atoms(
     clock: Array, concentration: float, place: Array, size: Array, stream: Array
 ) -> tuple[Array, Array]:
@@ -286,13 +286,13 @@ def _draw_atoms(
         cell[atom], weight[atom] = place[atom], gamma(stream, float(size[atom]))
     unseen, count = math.exp(log_gamma(stream, concentration)), len(place)
     while unseen > _LIGHTEST_ATOM and count < room:
-        weight[count] = unseen * special.one_minus_exp(exponential(stream) / concentration)
+        weight[count] = unseen * one_minus_exp(exponential(stream) / concentration)
         cell[count] = _draw_cell(clock, 1, 2 * len(clock) - 3, stream)
         unseen, count = unseen - weight[count], count + 1
     return cell[:count], weight[:count]
 
 
-@kernel
+@compiled
 def sweep_atoms(
     data: AtomData,
     clock: Array,

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core import schema
 from ...core.bases.distributions import Base, base_from_record, log_mass
-from ...core.curves.interface import Curves, Reach
+from ...core.curves.interface import CurveRequest, Curves
 from ...core.curves.steps import LARGEST_JUMP, Jumps, StepCurves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
@@ -131,7 +131,9 @@ class AtomLaw(StickLaw):
     def from_record(cls, data: SurvivalData, record: Any) -> Self:
         return cls(data, record.concentration, base_from_record(record.base), record.truncation)
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> Curves:
         atoms = draws["atom"][:, rows.stratum[0]]
         order = np.argsort(atoms, axis=1)
         masses = np.take_along_axis(log_weights(draws["stick_logit"][:, rows.stratum[0]]), order, 1)

@@ -6,12 +6,12 @@ import numpy as np
 
 from ...core import schema
 from ...core.bases.distributions import Family, base_from_record
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import Hyperpriors
 from ...core.numerics.arrays import Array, Draws
-from ...core.numerics.vector_maths import linear_predictor
+from ...core.numerics.vector_maths import times_design
 from ...core.parameters import LEARNED
 from ...samplers.splits import log_evidence, move_parameters
 from ...samplers.sticks import log_weights, stick_shapes
@@ -129,7 +129,7 @@ class MixtureLaw(StickLaw):
         )
 
     def _components(self, state: Draws) -> Array:
-        """The form that the kernels work on, as (…, stick, parameter)."""
+        """The form that the sweep works on, as (…, stick, parameter)."""
         logs = np.log(np.stack([state["atom"], state["atom_spread"]], axis=-1))
         if "atom_coef" not in state:
             return logs
@@ -230,14 +230,16 @@ class MixtureLaw(StickLaw):
         breaks = {"stick_logit": self.draw_breaks(state, counts, stream)}
         return state | self._variables(components) | breaks
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> MixtureCurves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> MixtureCurves:
         own = {name: draws[name][:, rows.stratum[0]] for name in self.latents}
         shape = own["atom"].shape
         coefficients = own.get("atom_coef", np.zeros((*shape, 0))).reshape(
             shape[0] * shape[1], len(self._basis)
         )
         centred = np.array(rows.design - self.centre[:, None], order="C")
-        shifts = linear_predictor(coefficients.copy(), centred, np.zeros(len(rows)), 0, len(rows))
+        shifts = times_design(coefficients.copy(), centred, np.zeros(len(rows)), 0, len(rows))
         location = np.log(own["atom"])[:, None] + shifts.reshape(*shape, -1).swapaxes(1, 2)
         return MixtureCurves(
             self.kernel, log_weights(own["stick_logit"]), location, own["atom_spread"]

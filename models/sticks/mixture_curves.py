@@ -3,22 +3,22 @@
 import math
 
 import numpy as np
-from scipy import special as scipy_special
+from scipy import special
 
 from ...core.curves.interface import SmoothCurves
-from ...core.numerics import vector_maths as special
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import inlined, kernel, leaf
+from ...core.numerics.compiling import allocation_free, compiled, inlined
+from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 
 KERNELS = ("lognormal", "weibull")
 
 
 @inlined
 def noise_log_density(weibull: bool, z: float) -> float:
-    return z - special.exp(z) if weibull else -0.5 * z * z - 0.9189385332046727
+    return z - clamped_exp(z) if weibull else -0.5 * z * z - 0.9189385332046727
 
 
-@leaf
+@allocation_free
 def noise_log_survival(weibull: bool, z: float) -> float:
     if weibull:
         return -math.exp(z)
@@ -28,19 +28,19 @@ def noise_log_survival(weibull: bool, z: float) -> float:
     return noise_log_density(False, z) + math.log((1.0 - u * (1.0 - u * (3.0 - 15.0 * u))) / z)
 
 
-@leaf
+@allocation_free
 def noise_between(weibull: bool, low: float, high: float) -> float:
     """P(low < noise ≤ high), taken from the nearer tail."""
     if weibull:
-        before = special.exp(low)
-        return special.exp(-before) * special.one_minus_exp(special.exp(high) - before)
+        before = clamped_exp(low)
+        return clamped_exp(-before) * one_minus_exp(clamped_exp(high) - before)
     if low + high < 0.0:
         low, high = -high, -low
     beyond = 0.0 if high > 40.0 else math.erfc(high * 0.7071067811865476)
     return 0.5 * (math.erfc(low * 0.7071067811865476) - beyond)
 
 
-@leaf
+@allocation_free
 def _at(
     weibull: bool, log_weight: Array, location: Array, spread: Array, s: float
 ) -> tuple[float, float]:
@@ -51,18 +51,18 @@ def _at(
         if log_weight[k] > top - 40.0:
             term = log_weight[k] + noise_log_survival(weibull, z)
             if term > top:
-                top, survival = term, survival * special.exp(top - term) + 1.0
+                top, survival = term, survival * clamped_exp(top - term) + 1.0
             else:
-                survival += special.exp(term - top)
-        term = log_weight[k] + noise_log_density(weibull, z) - special.log(spread[k])
+                survival += clamped_exp(term - top)
+        term = log_weight[k] + noise_log_density(weibull, z) - positive_log(spread[k])
         if term > peak:
-            peak, density = term, density * special.exp(peak - term) + 1.0
+            peak, density = term, density * clamped_exp(peak - term) + 1.0
         else:
-            density += special.exp(term - peak)
+            density += clamped_exp(term - peak)
     return min(top + math.log(survival), 0.0), peak + math.log(density)
 
 
-@kernel
+@compiled
 def _evaluate(
     weibull: bool, log_weight: Array, location: Array, spread: Array, logs: Array
 ) -> Array:
@@ -76,7 +76,7 @@ def _evaluate(
     return result
 
 
-@kernel
+@compiled
 def _crossing(
     weibull: bool, log_weight: Array, location: Array, spread: Array, levels: Array
 ) -> Array:
@@ -134,12 +134,12 @@ class MixtureCurves(SmoothCurves):
         if self.weibull:
             x = np.exp(np.minimum(z, 700))
             early = x < spread + 1  # where the incomplete gamma function may underflow
-            series = np.exp(-x) * scipy_special.hyp1f1(1, 1 + spread, x * early)
-            whole = np.exp(np.where(early, 0, scipy_special.gammaln(1 + spread) - spread * z))
-            share = np.where(early, series, whole * scipy_special.gammainc(spread, x))
+            series = np.exp(-x) * special.hyp1f1(1, 1 + spread, x * early)
+            whole = np.exp(np.where(early, 0, special.gammaln(1 + spread) - spread * z))
+            share = np.where(early, series, whole * special.gammainc(spread, x))
         else:
-            died = np.exp(spread * (spread / 2 - z) + scipy_special.log_ndtr(z - spread))
-            share = died + scipy_special.ndtr(-z)
+            died = np.exp(spread * (spread / 2 - z) + special.log_ndtr(z - spread))
+            share = died + special.ndtr(-z)
         return end * (np.exp(log_weight) * share).sum(axis=-1)
 
     def area(self, start: float, ends: Array) -> Array:
@@ -155,7 +155,7 @@ class MixtureCurves(SmoothCurves):
         )
 
     def _quadrature(self, start: float, ends: Array) -> Array:
-        nodes, weights = scipy_special.roots_legendre(8)
+        nodes, weights = special.roots_legendre(8)
         edges, parts = np.append(0.0, 2.0 ** np.arange(-30, 1)), []
         shares = (edges[:-1, None] + np.diff(edges)[:, None] * (nodes + 1) / 2).ravel()
         for end in ends:

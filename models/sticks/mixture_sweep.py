@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.numerics import vector_maths as special
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import inlined, kernel, leaf
+from ...core.numerics.compiling import allocation_free, compiled, inlined
 from ...core.numerics.streams import exponential, gamma, normal, softplus, uniform
+from ...core.numerics.vector_maths import clamped_exp
 from ...samplers.splits import draw_logits
 from ...samplers.sticks import size_biased_labels, stick_shapes
 from .mixture_curves import noise_between, noise_log_density
@@ -44,7 +44,7 @@ class ComponentPrior(NamedTuple):
     common: Array  # the part of the coefficients that all components share, which a sweep redraws
 
 
-@leaf
+@allocation_free
 def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
     noise = math.log(exponential(stream)) if prior.weibull else normal(stream)
     out[0] = prior.centre + prior.width * noise
@@ -53,7 +53,7 @@ def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
         out[index] = prior.common[index - 2] + prior.coef_sd * normal(stream)
 
 
-@leaf
+@allocation_free
 def draw_common(prior: ComponentPrior, components: Array, counts: Array, stream: Array) -> None:
     """Given the components whose count is not 0."""
     for index in range(len(prior.common) if prior.common_sd else 0):
@@ -65,7 +65,7 @@ def draw_common(prior: ComponentPrior, components: Array, counts: Array, stream:
         prior.common[index] = total / precision + normal(stream) / math.sqrt(precision)
 
 
-@leaf
+@allocation_free
 def component_log_prior(prior: ComponentPrior, component: Array) -> float:
     total = noise_log_density(prior.weibull, (component[0] - prior.centre) / prior.width)
     total -= 2.0 * prior.spread_shape * component[1] + prior.spread_scale * math.exp(
@@ -84,11 +84,11 @@ def _fit(data: MixtureData, row: int, components: Array, k: int, precision: floa
         location += components[k, 2 + index] * data.covariates[row, index]
     low, high = (data.left[row] - location) * precision, (data.right[row] - location) * precision
     if data.left[row] == data.right[row]:
-        return special.exp(noise_log_density(data.weibull, low) + 0.9189385332046727)
+        return clamped_exp(noise_log_density(data.weibull, low) + 0.9189385332046727)
     return noise_between(data.weibull, low, high)
 
 
-@kernel
+@compiled
 def log_likelihood(data: MixtureData, weights: Array, components: Array) -> float:
     total, precision = 0.0, np.exp(-components[:, 1])
     for row in range(len(data.left)):
@@ -111,7 +111,7 @@ def _pick(running: Array, table: int, stream: Array) -> int:
     return k
 
 
-@leaf
+@allocation_free
 def _allocate(
     data: MixtureData,
     weights: Array,
@@ -156,7 +156,7 @@ def _allocate(
     return found
 
 
-@leaf
+@allocation_free
 def _log_posterior(
     data: MixtureData, prior: ComponentPrior, members: Array, components: Array, k: int
 ) -> float:
@@ -175,7 +175,7 @@ def _log_posterior(
     return total + math.log(product)
 
 
-@leaf
+@allocation_free
 def _move_component(
     data: MixtureData,
     prior: ComponentPrior,
@@ -221,7 +221,7 @@ def _move_component(
             components[k, 0] = location
 
 
-@kernel
+@compiled
 def sweep_mixture(
     data: MixtureData,
     prior: ComponentPrior,

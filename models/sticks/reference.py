@@ -9,7 +9,7 @@ from ...core import schema
 from ...core.bases import pseudo_events
 from ...core.bases.distributions import Base, base_from_record
 from ...core.bases.pseudo_events import reference_dirichlet
-from ...core.curves.interface import Curves, Reach
+from ...core.curves.interface import CurveRequest, Curves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Draws
@@ -62,18 +62,20 @@ class ReferenceAtomLaw(AtomLaw):
     def _untruncated(self) -> ReferenceLaw:
         return ReferenceLaw(self.data, BetaStacyProcess.name, self.rule, by_ranks=True)
 
-    def _has_another_prior(self, reach: Reach) -> bool:
-        is_other = reach.given is not None or reach.share < 1
+    def _has_another_prior(self, request: CurveRequest) -> bool:
+        is_other = request.given is not None or request.share < 1
         return is_other and not self.data.outcome.has_intervals
 
-    def work(self, draws: Draws, stratum: int, reach: Reach) -> int:
-        if self._has_another_prior(reach):
-            return self._untruncated.work(draws, stratum, reach)
-        return super().work(draws, stratum, reach)
+    def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
+        if self._has_another_prior(request):
+            return self._untruncated.work(draws, stratum, request)
+        return super().work(draws, stratum, request)
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> Curves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> Curves:
         """A question with a prior of its own gets a fresh, exact path for each stored draw."""
-        if not self._has_another_prior(reach):
-            return super().curves(draws, rows, reach, prior)
+        if not self._has_another_prior(request):
+            return super().curves(draws, rows, request, prior)
         seeds = {"path_seed": np.array(draws["stick_logit"][:, 0, 0])}
-        return self._untruncated.curves(seeds, rows, reach, prior)
+        return self._untruncated.curves(seeds, rows, request, prior)

@@ -1,7 +1,7 @@
 """From a record and its tables to a law.
 
-A file is not trusted: the compiled kernels do not check their indices, so everything that they
-rely on is checked here, sizes first. The checks of fresh input are not run, as they may tighten.
+A file is not trusted: compiled code does not check its indices, so everything that it
+relies on is checked here, sizes first. The checks of fresh input are not run, as they may tighten.
 """
 
 import json

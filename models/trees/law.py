@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core import schema
 from ...core.bases.distributions import Base, base_from_record, log_mass
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.data.design import Rows
 from ...core.data.outcomes import Outcome
 from ...core.data.survival_data import SurvivalData
@@ -101,7 +101,9 @@ class TreeLaw(GibbsLaw):
         masses = self.partition.nodes.log_masses(*log_shares(logits))
         return TreeCurves(self.partitions[stratum], self.base.at(draws), masses, curves)
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> TreeCurves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> TreeCurves:
         stratum = int(rows.stratum[0])
         return self._tree(draws, stratum, draws["split_logit"][:, stratum], len(rows))
 

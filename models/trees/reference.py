@@ -10,7 +10,7 @@ from ...core import schema
 from ...core.bases import pseudo_events
 from ...core.bases.distributions import Base, base_from_record, log_mass
 from ...core.bases.pseudo_events import PseudoEvents
-from ...core.curves.interface import Reach
+from ...core.curves.interface import CurveRequest
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Array, Draws
@@ -61,23 +61,25 @@ class ReferenceTreeLaw(TreeLaw):
     def _alpha(self, state: Draws) -> Array:
         return super()._alpha(state) + self._pseudo_counts
 
-    def curves(self, draws: Draws, rows: Rows, reach: Reach, prior: bool = False) -> TreeCurves:
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    ) -> TreeCurves:
         """A question with a prior of its own moves the half event of the stored draws."""
-        tree, stratum = super().curves(draws, rows, reach, prior), int(rows.stratum[0])
-        if prior or (not reach.given and reach.share == 1):
+        tree, stratum = super().curves(draws, rows, request, prior), int(rows.stratum[0])
+        if prior or (not request.given and request.share == 1):
             return tree
         chance = uniforms(path_keys(draws["split_logit"][:, stratum, 0]), np.arange(2))
-        masses, start = tree.log_masses.copy(), np.array([reach.given or 0.0])
+        masses, start = tree.log_masses.copy(), np.array([request.given or 0.0])
         outcome, half = self._outcomes[stratum].at_midpoints(), self.rule.at_start
-        if reach.share < 1:
+        if request.share < 1:
             early = tree.partition.leaf_of(outcome.time[outcome.status > 0], self.base) == 0
-            kept = half * reach.share + early.sum() + self.precision
-            masses[:, 0] += _log_beta(kept, half * (1 - reach.share), chance[:, 0])
-        if reach.given and (at_risk := np.count_nonzero(outcome.time > reach.given)):
+            kept = half * request.share + early.sum() + self.precision
+            masses[:, 0] += _log_beta(kept, half * (1 - request.share), chance[:, 0])
+        if request.given and (at_risk := np.count_nonzero(outcome.time > request.given)):
             leaf = tree.partition.leaf_of(start, self.base, "right").item()
             low, high = tree.edges[0, leaf : leaf + 2]
             later = log_mass(self.base.cumulative_hazard(start)[0, 0], high) - log_mass(low, high)
-            fresh = half * reach.share * (1.0 if leaf else max(-float(np.expm1(later)), 1e-9))
+            fresh = half * request.share * (1.0 if leaf else max(-float(np.expm1(later)), 1e-9))
             share = _log_beta(fresh, at_risk + pseudo_events.BEYOND, chance[:, 1])
             added = tree.log_survival(start)[:, 0, 0] - np.log(-np.expm1(share)) + share - later
             masses[:, leaf] = np.logaddexp(masses[:, leaf], added)

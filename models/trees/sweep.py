@@ -7,10 +7,10 @@ import numpy as np
 
 from ...core.bases.distributions import Base, log_mass
 from ...core.data.outcomes import Outcome
-from ...core.numerics import vector_maths as special
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import inlined, kernel, leaf
+from ...core.numerics.compiling import allocation_free, compiled, inlined
 from ...core.numerics.streams import exponential, normal, softplus, uniform
+from ...core.numerics.vector_maths import clamped_exp, dot, positive_log, total_of
 from ...samplers.splits import draw_logits
 from .partition import Nodes, Partition
 
@@ -49,7 +49,7 @@ class TreeData(NamedTuple):
         return cls(known, *(part[node < 0] for part in (low, high, low_share, high_share, count)))
 
 
-@kernel
+@compiled
 def counts_by_branch(nodes: Nodes, by_node: Array) -> Array:
     """An observation in a node counts for that node and its ancestors (Proposition 1)."""
     totals, counts = by_node.copy(), np.empty(nodes.children.shape)
@@ -60,7 +60,7 @@ def counts_by_branch(nodes: Nodes, by_node: Array) -> Array:
     return counts
 
 
-@leaf
+@allocation_free
 def _cumulate(mass: Array, sums: Array) -> None:
     """Row 0 gets the mass before each edge, and row 1 minus the mass after it.
 
@@ -88,18 +88,18 @@ def _span(
     )
 
 
-@leaf
+@allocation_free
 def _log_likelihood(data: TreeData, mass: Array, sums: Array, terms: Array) -> float:
     _cumulate(mass, sums)
     _, low, high, low_share, high_share, count = data
     for i in range(len(terms)):
         terms[i] = _span(mass, sums, low[i], high[i], low_share[i], high_share[i])[2]
     for i in range(len(terms)):
-        terms[i] = count[i] * special.log(terms[i] + 1e-307)
-    return special.total_of(terms)
+        terms[i] = count[i] * positive_log(terms[i] + 1e-307)
+    return total_of(terms)
 
 
-@kernel
+@compiled
 def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Array) -> Array:
     """Send each censored observation down the tree, until it is in a node that it covers whole."""
     _cumulate(mass, sums)
@@ -119,7 +119,7 @@ def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Arra
     return counts_by_branch(nodes, by_node)
 
 
-@leaf
+@allocation_free
 def _choose_blocks(nodes: Nodes, data: TreeData, stream: Array) -> tuple[int, int, int]:
     """Two adjacent runs of leaves: a node near a censored observation, and some of what follows.
 
@@ -141,7 +141,7 @@ def _choose_blocks(nodes: Nodes, data: TreeData, stream: Array) -> tuple[int, in
     return start, middle, leaves if uniform(stream) < 0.6 else min(middle + width, leaves)
 
 
-@kernel
+@compiled
 def _shift_blocks(
     nodes: Nodes,
     data: TreeData,
@@ -161,7 +161,7 @@ def _shift_blocks(
     current = _log_likelihood(data, mass, sums, terms)
     for _ in range(moves):
         start, middle, stop = _choose_blocks(nodes, data, stream)
-        early, late = special.total_of(mass[start:middle]), special.total_of(mass[middle:stop])
+        early, late = total_of(mass[start:middle]), total_of(mass[middle:stop])
         if not min(early, late) > 1e-250:
             continue
         step = normal(stream) * 0.1 * 40.0 ** uniform(stream)
@@ -180,9 +180,9 @@ def _shift_blocks(
                 right = log_mass[children[node, 1]] + moved[children[node, 1]]
                 moved[node] = max(left, right) + softplus(-abs(left - right)) - log_mass[node]
         for k in range(len(mass)):
-            trial[k] = special.exp(log_mass[splits + k] + moved[splits + k])
+            trial[k] = clamped_exp(log_mass[splits + k] + moved[splits + k])
         proposed = _log_likelihood(data, trial, sums, terms)
-        if proposed - current + special.dot(power, moved) > -exponential(stream):
+        if proposed - current + dot(power, moved) > -exponential(stream):
             current = proposed
             for node in range(len(moved)):
                 log_mass[node] += moved[node]
@@ -190,7 +190,7 @@ def _shift_blocks(
                 mass[k] = trial[k]
 
 
-@kernel
+@compiled
 def sweep_tree(
     nodes: Nodes,
     data: TreeData,
@@ -215,11 +215,11 @@ def sweep_tree(
                     counts[node, side] += alpha[node, side]
             logits = draw_logits(counts, stream)
         for node in range(splits):
-            larger = log_mass[node] - special.log(1.0 + special.exp(-abs(logits[node])))
+            larger = log_mass[node] - positive_log(1.0 + clamped_exp(-abs(logits[node])))
             log_mass[children[node, 0]] = larger + min(logits[node], 0.0)
             log_mass[children[node, 1]] = larger - max(logits[node], 0.0)
         for k in range(len(mass)):
-            mass[k] = special.exp(log_mass[splits + k])
+            mass[k] = clamped_exp(log_mass[splits + k])
         _shift_blocks(nodes, data, power, log_mass, mass, moves, stream)
         counts = _impute(nodes, data, mass, sums, stream)
     return counts

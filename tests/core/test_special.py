@@ -2,15 +2,21 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from bnpsurv.core.numerics import vector_maths as special
+from bnpsurv.core.numerics.vector_maths import (
+    clamped_exp,
+    mean_digamma,
+    mean_trigamma,
+    one_minus_exp,
+    positive_log,
+)
 
 
 def test_exp_and_log_match_the_c_library():
     rng = np.random.default_rng(0)
     for x in np.concatenate([rng.uniform(-700, 700, 300), rng.normal(size=300), [0.0, 1e-20]]):
-        assert special.exp(x) == pytest.approx(np.exp(x), rel=5e-16, abs=0)
-        assert special.one_minus_exp(x) == pytest.approx(-np.expm1(-x), rel=1e-15, abs=0)
-        assert special.log(np.exp(x)) == pytest.approx(np.log(np.exp(x)), rel=1e-15, abs=0)
+        assert clamped_exp(x) == pytest.approx(np.exp(x), rel=5e-16, abs=0)
+        assert one_minus_exp(x) == pytest.approx(-np.expm1(-x), rel=1e-15, abs=0)
+        assert positive_log(np.exp(x)) == pytest.approx(np.log(np.exp(x)), rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize("z", [1e-9, 0.3, 5.0, 12.0, 80.0, 1e7])
@@ -20,5 +26,5 @@ def test_mean_digamma_against_high_precision(z, width):
         low, high = mp.mpf(z), mp.mpf(z) + mp.mpf(width)
         mean = float((mp.loggamma(high) - mp.loggamma(low)) / width)
         slope = float((mp.digamma(high) - mp.digamma(low)) / width)
-    assert special.mean_digamma(z, width) == pytest.approx(mean, rel=1e-11)
-    assert special.mean_trigamma(z, width) == pytest.approx(slope, rel=1e-9)
+    assert mean_digamma(z, width) == pytest.approx(mean, rel=1e-11)
+    assert mean_trigamma(z, width) == pytest.approx(slope, rel=1e-9)

@@ -143,9 +143,9 @@ def one_event_in_a_small_group(size=19):
 
 def test_a_group_with_one_event_converges_on_every_seed():
     model, grid = one_event_in_a_small_group(), np.mgrid[-20:4:300j, -1.2:1.2:40j].reshape(2, -1).T
-    plan = model.bnpsurv_plan
-    z = np.linalg.solve(plan.coefficients.basis, grid.T).T / plan.coefficients.sd
-    weight = special.softmax(plan.law.log_likelihood({"beta": grid}) - (z**2).sum(axis=1) / 2)
+    spec = model.bnpsurv_spec
+    z = np.linalg.solve(spec.coefficients.basis, grid.T).T / spec.coefficients.sd
+    weight = special.softmax(spec.law.log_likelihood({"beta": grid}) - (z**2).sum(axis=1) / 2)
     fits = [
         sample(model, chains=4, random_seed=seed, curves=False)["posterior"] for seed in range(20)
     ]

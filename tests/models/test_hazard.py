@@ -137,7 +137,7 @@ def test_paths_have_the_moments_that_likelihood_ratios_give(process):
     )
     formula = "Surv(a, t, e) ~ offset(o)"
     model = neutral_to_the_right(formula, frame, process=process)
-    law, fit, seed = model.bnpsurv_plan.law, sample(model, 3000), {"path_seed": np.zeros(1)}
+    law, fit, seed = model.bnpsurv_spec.law, sample(model, 3000), {"path_seed": np.zeros(1)}
     for time, offset in [(1.0, 0.5), (2.0, -1.0), (3.5, -2.0), (5.0, -2.5)]:
         more = pd.concat(
             [frame, pd.DataFrame({"a": [0], "t": [time], "e": [False], "o": [offset]})]
@@ -220,7 +220,7 @@ def test_a_custom_copy_of_the_beta_process_equals_the_built_in(leukemia, c):
         neutral_to_the_right(formula, leukemia, process=copy),
         beta_process(formula, leukemia, concentration=c, base=stats.expon(scale=20)),
     )
-    custom, built_in = (model.bnpsurv_plan.law for model in models)
+    custom, built_in = (model.bnpsurv_spec.law for model in models)
     assert custom.process.error["g"] < 1e-4
     draws = {"beta": np.array([[0.0], [1.7], [3.0]])}
     np.testing.assert_allclose(
@@ -335,7 +335,7 @@ def test_separation_gives_the_posterior_that_quadrature_gives():
     model = beta_process("Surv(t, x) ~ x", {"t": range(1, 7), "x": [1, 1, 1, 0, 0, 0]}, coef_sd=5)
     grid = np.linspace(-15, 30, 2000)
     weight = special.softmax(
-        model.bnpsurv_plan.law.log_likelihood({"beta": grid[:, None]}) - grid**2 / 50
+        model.bnpsurv_spec.law.log_likelihood({"beta": grid[:, None]}) - grid**2 / 50
     )
     mean = weight @ grid
     assert_moments(

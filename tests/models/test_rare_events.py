@@ -10,7 +10,7 @@ from scipy import special, stats
 import bnpsurv as bs
 from benchmarks.factories import COX_FACTORIES, FACTORIES
 from bnpsurv.core.bases.pseudo_events import RULE, PseudoEvents
-from bnpsurv.core.curves.interface import Reach
+from bnpsurv.core.curves.interface import CurveRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are no events", "ignore:The data show sep")
 DIRICHLET = ("Dirichlet", "observable Dirichlet", "sticks")
@@ -178,7 +178,7 @@ def test_a_named_family_does_not_bend_a_plateau(name, terms):
 def test_the_default_tree_against_importance_sampling_from_its_prior():
     frame = {"l": [1, 0, 2, 0.5, 4], "r": [1, 1.5, np.inf, 3, np.inf]}
     model = bs.models.polya_tree("Interval(l, r)", frame, depth=3)
-    law, count = model.bnpsurv_plan.law, 200_000
+    law, count = model.bnpsurv_spec.law, 200_000
     alpha, rng = law._alpha({})[0], np.random.default_rng(0)
     logs = (
         np.log(rng.gamma(alpha + 1, size=(count, 7, 2)))
@@ -187,7 +187,7 @@ def test_the_default_tree_against_importance_sampling_from_its_prior():
     draws = {"split_logit": (logs[..., 0] - logs[..., 1])[:, None]}
     with np.errstate(all="ignore"):
         share = special.softmax(law.log_likelihood(draws))
-    curves = law.curves(draws, law.data.rows[:1], Reach(0, 3))
+    curves = law.curves(draws, law.data.rows[:1], CurveRequest(0, 3))
     values = np.exp(curves.log_survival(np.array([2.5])))[:, 0, 0]
     error = np.sqrt(share**2 @ (values - share @ values) ** 2)
     assert_mean(bs.survival(sample(model, 3000), 2.5), share @ values, slack=3 * error)

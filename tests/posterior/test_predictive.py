@@ -81,7 +81,7 @@ def test_loo_against_real_refits():
     assert abs(az.loo(fit).elpd - np.log(means).sum()) < 4.5 * np.sqrt(2 * errors @ errors)
 
 
-def test_loo_prefers_the_true_model_and_footings_cannot_be_mixed():
+def test_loo_prefers_the_true_model_and_outcomes_cannot_be_mixed():
     frame = Scenario("bathtub", (0.8, 0.0)).simulate(400, 1)
     fits = {
         "true": sample(bs.models.beta_process("Surv(time, event) ~ x1", frame)),
@@ -90,5 +90,5 @@ def test_loo_prefers_the_true_model_and_footings_cannot_be_mixed():
     }
     assert bs.compare(fits).index.tolist() == az.compare(fits).index.tolist() == list(fits)
     other = sample(bs.models.beta_process("Surv(time) ~ x1", frame))
-    with pytest.raises(ValueError, match="different footings"):
+    with pytest.raises(ValueError, match="different outcomes"):
         bs.compare(fits | {"other outcome": other})

@@ -75,7 +75,7 @@ def test_an_added_term_on_the_coefficients_is_honoured(leukemia):
     with bs.models.beta_process("Surv(weeks, relapse) ~ arm", leukemia, coef_sd=10) as model:
         pm.Normal("earlier_trial", model["beta"][0], 0.3, observed=0.5)
     grid = np.linspace(-1, 3, 500)
-    likelihood = model.bnpsurv_plan.law.log_likelihood({"beta": grid[:, None]})
+    likelihood = model.bnpsurv_spec.law.log_likelihood({"beta": grid[:, None]})
     fit = sample(model)
     assert fit["posterior"].attrs["route"] == "pymc"
     assert_mean(

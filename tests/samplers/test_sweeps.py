@@ -10,7 +10,7 @@ from scipy import stats
 
 import bnpsurv as bs
 from bnpsurv.core.bases.distributions import Family
-from bnpsurv.core.curves.interface import Reach
+from bnpsurv.core.curves.interface import CurveRequest
 from bnpsurv.core.data.outcomes import Outcome
 from bnpsurv.core.numerics.streams import new_stream
 
@@ -59,7 +59,9 @@ MODELS = {
 
 def curves_of(law, state):
     return law.curves(
-        {name: np.asarray(value)[None] for name, value in state.items()}, law.data.rows, Reach(0, 1)
+        {name: np.asarray(value)[None] for name, value in state.items()},
+        law.data.rows,
+        CurveRequest(0, 1),
     )
 
 
@@ -89,10 +91,10 @@ def test_joint_distribution(name):
         "Surv(l)" if name == "exponential" else "Interval(l, r)" + " ~ x" * ("kernel" in prior)
     )
     formula += " + I(x^2) + I(x^3)" * (name == "shared slopes")
-    plan, rng = factory(formula, FRAME, **prior).bnpsurv_plan, np.random.default_rng(1)
-    law, stream, count = plan.law, new_stream(rng), 1500 if plan.hyperpriors else 4000
+    spec, rng = factory(formula, FRAME, **prior).bnpsurv_spec, np.random.default_rng(1)
+    law, stream, count = spec.law, new_stream(rng), 1500 if spec.hyperpriors else 4000
     learned = {
-        key: pm.draw(own.dist(), count, random_seed=rng) for key, own in plan.hyperpriors.items()
+        key: pm.draw(own.dist(), count, random_seed=rng) for key, own in spec.hyperpriors.items()
     }
     independent, chained = [], []
     for index in range(count):
@@ -104,6 +106,6 @@ def test_joint_distribution(name):
         given = law.from_record(
             replace(law.data, outcome=observe(name, lifetimes)), law.to_record()
         )
-        state = given.sweep(state, stream, plan.hyperpriors)
+        state = given.sweep(state, stream, spec.hyperpriors)
         chained.append(statistics(law, state))
     assert_same_mean(np.array([independent]), np.array([chained]))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...numerics.messages import some
+from ...numerics.messages import listing
 from ..columns import as_factor, combine, label, match_levels
 from .values import (
     MOST_COEFFICIENTS,
@@ -44,7 +44,7 @@ def position(level: Value, factor: pd.Categorical) -> int:
         return int(match_levels("", listed("a level", level)[:1], levels)[0])
     except ValueError:
         raise ValueError(
-            f"{level!r} is not one of the levels {some(map(label, levels), 30)}"
+            f"{level!r} is not one of the levels {listing(map(label, levels), 30)}"
         ) from None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.arrays import Array
-from ...numerics.messages import DataWarning, rows_at, shortened, some, warn
+from ...numerics.messages import DataWarning, listing, rows_at, shortened, warn
 from ..columns import Column, as_factor, as_numbers, is_text, label
 from ..outcomes import MOST_CAUSES, NO_ENTRY, Outcome
 from ..rounding import merge_ties, merge_within, rounding_error
@@ -149,7 +149,7 @@ class OutcomeCall:
         if wrong.any():
             raise ValueError(
                 f"{self.names[index]!r} is negative or not finite in {rows_at(wrong, positions)}: "
-                f"{some(times[wrong][:5])}. Times count from 0; for a subject who never had the "
+                f"{listing(times[wrong][:5])}. Times count from 0; for a subject who never had the "
                 "event, give the last time seen and mark the row as censored."
             )
         return times
@@ -171,7 +171,7 @@ class OutcomeCall:
         first, second = (levels[0], levels[-1]) if is_text(codes) else ("0", "1")
         raise ValueError(
             f"The name {node.name!r} suggests that it marks those without the event, and it has "
-            f"the values {some(levels)}. Say which value is the event: "
+            f"the values {listing(levels)}. Say which value is the event: "
             f"{self._rewritten(f'{node.source} == {first}')} where that is {first}"
             f"{', as in ADaM data' * (first == '0')}, or "
             f"{self._rewritten(f'{node.source} == {second}')} where it is {second}. For several "
@@ -189,7 +189,7 @@ class OutcomeCall:
         if levels[0] != "0" and not _sounds_like_no_event(levels[0]):
             cause = f"{(factor_argument(node) or node).source}, censored={_shown(codes)[0]}"
             raise ValueError(
-                f"{self.names[-1]!r} has the levels {some(levels)}, and R would take the first for "
+                f"{self.names[-1]!r} has the levels {listing(levels)}, and R would take the first for "
                 f"censoring. Name that code, as in {self._rewritten(cause, 'CompetingRisks')}."
             )
         self.censored = levels[0]
@@ -204,7 +204,7 @@ class OutcomeCall:
         options = " or ".join(self._rewritten(f"{name} == {level}") for level in shown[:3])
         raise ValueError(
             f"The event {self.names[-1]!r} must be 0/1 or True/False, but has the values "
-            f"{some(shown)}. Say which of them is the event, as in {options}, or use "
+            f"{listing(shown)}. Say which of them is the event, as in {options}, or use "
             "CompetingRisks for several causes."
         )
 
@@ -215,7 +215,7 @@ class OutcomeCall:
         if censored not in levels:
             message = (
                 f"No row of {self.names[-1]!r} has the censoring code {censored}, so all of "
-                f"{some(levels)} would be causes. Name the code with CompetingRisks(…, censored=…)."
+                f"{listing(levels)} would be causes. Name the code with CompetingRisks(…, censored=…)."
             )
             if is_text(codes):
                 raise ValueError(message)
@@ -223,7 +223,7 @@ class OutcomeCall:
         if not 1 <= len(causes) <= MOST_CAUSES:
             raise ValueError(
                 f"{self.names[-1]!r} must code from 1 to {MOST_CAUSES} causes, but has "
-                f"{some(levels)}."
+                f"{listing(levels)}."
             )
         recode = [causes.index(level) + 1 if level in causes else 0 for level in levels]
         return np.array(recode)[codes.codes], causes
@@ -239,7 +239,7 @@ class OutcomeCall:
         if not set(levels) <= meaning.keys():
             raise ValueError(
                 f"With type='interval', {self.names[-1]!r} must be 0, 1, 2 or 3, but has the "
-                f"values {some(levels)}. Or write Interval(left, right), with no codes."
+                f"values {listing(levels)}. Or write Interval(left, right), with no codes."
             )
         kind = np.array([meaning[level] for level in levels])[rows]
         time = self._checked(0, times[0], positions)

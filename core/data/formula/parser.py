@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NoReturn
 
-from ...numerics.messages import shortened, some
+from ...numerics.messages import listing, shortened
 from ..spelling import not_a_column
 from .tree import (
     BINDING,
@@ -173,7 +173,7 @@ class _Parser:
             return Call(name, bare=True)
         if name == "." and self.outcome:
             others = self.columns.keys() - set(columns_in(self.outcome))
-            listed = some((quoted(name) for name in self.columns if name in others), 30)
+            listed = listing((quoted(name) for name in self.columns if name in others), 30)
             raise ValueError(
                 "List the covariates by name, joined by +. A formula does not take a dot for all "
                 f"other columns, which are {listed}."

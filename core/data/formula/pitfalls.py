@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from ...numerics.messages import shortened, some
+from ...numerics.messages import listing, shortened
 from ..columns import Column, is_text
 from .parser import Syntax
 from .terms import Terms, factor_argument, joins_terms
@@ -91,6 +91,6 @@ def _problem(name: str, levels: list[str], operator: str, other: Node) -> str:
     if not absent or (len(levels) == 1 and operator != "!="):
         return ""
     return (
-        f"no row matches: {name!r} holds values like {some(map(repr, levels), 30)}, not "
-        f"{some(map(repr, absent))}. Correct the value, or compute the condition as a column"
+        f"no row matches: {name!r} holds values like {listing(map(repr, levels), 30)}, not "
+        f"{listing(map(repr, absent))}. Correct the value, or compute the condition as a column"
     )

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.arrays import Array
-from ...numerics.messages import shortened, some
+from ...numerics.messages import listing, shortened
 from ..columns import is_text
 
 type Value = Any
@@ -53,7 +53,7 @@ def holds_text(value: Value) -> bool:
 
 def examples(value: Value) -> str:
     if isinstance(value, pd.Categorical):
-        return "values like " + some(map(repr, value.categories.tolist()), 30)
+        return "values like " + listing(map(repr, value.categories.tolist()), 30)
     if isinstance(value, np.ndarray) and value.ndim:
         return "values like " + ", ".join(map(repr, value[:3].tolist()))
     if isinstance(value, list):

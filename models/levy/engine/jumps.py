@@ -13,9 +13,8 @@ from ....core.curves.steps import LARGEST_JUMP
 from ....core.data.risk_sets import Layout, risk_sums
 from ....core.likelihoods.jump_density import GAMMA, TABLE, JumpDensity, log_factor, log_q
 from ....core.likelihoods.tie_integral import log_envelope, scan, workspace
-from ....core.numerics import vector_maths as special
 from ....core.numerics.arrays import Array
-from ....core.numerics.compiling import kernel, leaf
+from ....core.numerics.compiling import allocation_free, compiled
 from ....core.numerics.streams import (
     Key,
     branch,
@@ -26,6 +25,13 @@ from ....core.numerics.streams import (
     uniform,
     uniform_at,
 )
+from ....core.numerics.vector_maths import (
+    clamped_exp,
+    mean_digamma,
+    one_minus_exp,
+    positive_log,
+    total_of,
+)
 from .marginal import LONGEST_DECAY, exponentiate
 
 LISTS_EVERY_JUMP_FROM = 0.02
@@ -33,10 +39,10 @@ LISTS_EVERY_JUMP_FROM = 0.02
 change a sum of jumps in double precision are left out."""
 
 
-@leaf
+@allocation_free
 def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array) -> float:
     """Rejection from the gamma density that the jump's tends to in a large risk set."""
-    power, half_total = density.power, 0.5 * special.total_of(weights)
+    power, half_total = density.power, 0.5 * total_of(weights)
     lift = 0.5 * min(power, 0.0)  # q(y)^power is at most exp(−lift · y)
     while True:
         y = gamma(stream, len(weights) + density.order) / (rate + lift)
@@ -50,7 +56,7 @@ def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array
             return y
 
 
-@leaf
+@allocation_free
 def _any_jump(
     density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
 ) -> float:
@@ -64,7 +70,7 @@ def _any_jump(
             for point in range(low, math.floor((start + (node + 1) * step) * 100.0) + 1):
                 highest = max(highest, log_factor(density, piece, 0.01 * point))
         heights[node] = highest + max(work[0, node], work[0, node + 1])
-        total += special.exp(heights[node] - peak)
+        total += clamped_exp(heights[node] - peak)
         totals[node] = total
     while True:
         node, target = first, uniform(stream) * total
@@ -76,7 +82,7 @@ def _any_jump(
             return math.exp(s)
 
 
-@leaf
+@allocation_free
 def death_jump(
     density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
 ) -> float:
@@ -88,13 +94,13 @@ def death_jump(
             unweighted &= weight == 1.0
         if unweighted:
             return softplus(log_gamma(stream, shape) - log_gamma(stream, rate))
-        load = special.total_of(weights) + max(density.power, 0.0)
+        load = total_of(weights) + max(density.power, 0.0)
         if rate > 1.0 and shape * load < 4.0 * (rate - 0.5):
             return _small_jump(density, rate, weights, stream)
     return _any_jump(density, piece, rate, weights, stream, work)
 
 
-@leaf
+@allocation_free
 def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, out: Array) -> None:
     """One cheap try at every death time at once, as if untied. Negative where it is undecided.
 
@@ -104,7 +110,7 @@ def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, ou
     for k in range(len(out)):
         out[k] = uniform_at(key, 2 * k)
     for k in range(len(out)):
-        out[k] = -special.log(out[k])
+        out[k] = -positive_log(out[k])
     for k in range(len(out)):
         e = out[k]
         y = e * (1.0 + order) / (rate[k] + lift)
@@ -112,15 +118,15 @@ def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, ou
         out[k] = y if uniform_at(key, 2 * k + 1) < bound else -y
 
 
-@leaf
+@allocation_free
 def _settle(density: JumpDensity, key: Key, k: int, weight: float, y: float) -> bool:
     """Decide a try of `_untied_jumps` by its exact acceptance probability."""
-    e, lift = -special.log(uniform_at(key, 2 * k)), 0.5 * min(density.power, 0.0)
+    e, lift = -positive_log(uniform_at(key, 2 * k)), 0.5 * min(density.power, 0.0)
     log_ratio = log_q(weight * y) + density.power * log_q(y) + lift * y
     return math.log(uniform_at(key, 2 * k + 1)) < log_ratio + density.order * (math.log(e) + 1 - e)
 
 
-@kernel
+@compiled
 def draw_death_jumps(
     density: JumpDensity,
     layout: Layout,
@@ -167,21 +173,21 @@ def draw_death_jumps(
     return sizes, risk
 
 
-@leaf
+@allocation_free
 def _envelope(
     density: JumpDensity, scale: float, tilt: float, floor: float
 ) -> tuple[float, float, float]:
     """A split point, and the intensity of proposals below it (a power law) and above it."""
     order, split = density.order, min(1.0, 1.0 / tilt)
     if order > 1.0:
-        whole = math.lgamma(order) - order * special.mean_digamma(tilt, order)
+        whole = math.lgamma(order) - order * mean_digamma(tilt, order)
         return split, 0.0, scale * math.exp(whole)
     height = scale * math.exp(density.power * log_q(split)) * split**order
     width = 1.0 / order if order >= LISTS_EVERY_JUMP_FROM else math.log(split / floor)
     return split, height * width, height * math.exp(-tilt * split) / (tilt * split)
 
 
-@leaf
+@allocation_free
 def _propose(
     density: JumpDensity,
     tilt: float,
@@ -202,16 +208,16 @@ def _propose(
         y = split + exponential(stream) / tilt
         ratio = (order - 1.0) * math.log(y / split)
     elif order >= LISTS_EVERY_JUMP_FROM:
-        y = split * special.exp(-exponential(stream) / order)
+        y = split * clamped_exp(-exponential(stream) / order)
         ratio = -tilt * y
     else:
         depth = uniform(stream) * span
-        y = split * special.exp(-depth)
+        y = split * clamped_exp(-depth)
         ratio = -tilt * y - order * depth
     return y, ratio + density.power * ((log_q(y) if y > 1e-8 else -0.5 * y) - at_split)
 
 
-@kernel
+@compiled
 def draw_other_jumps(
     density: JumpDensity,
     keys: Array,
@@ -264,13 +270,11 @@ def draw_other_jumps(
                     log_ratio -= y * at_risk[cell]
                 if density.decays and clock < LONGEST_DECAY:
                     log_ratio -= (
-                        clock
-                        - low
-                        + y * least * -special.one_minus_exp(clock - min(high, LONGEST_DECAY))
+                        clock - low + y * least * -one_minus_exp(clock - min(high, LONGEST_DECAY))
                     )
                 if density.kind == TABLE:
                     log_ratio += log_factor(density, piece, math.log(y))
-                if uniform(stream) < special.exp(log_ratio):
+                if uniform(stream) < clamped_exp(log_ratio):
                     clocks.append(clock)
                     sizes.append(min(y, LARGEST_JUMP))
                     total += sizes[-1] if clock > start else 0.0

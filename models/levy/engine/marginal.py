@@ -14,9 +14,9 @@ from scipy.special import gammaln
 from ....core.data.risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
 from ....core.likelihoods.jump_density import TABLE, JumpDensity, primitives, slope
 from ....core.likelihoods.tie_integral import log_tie_integral, workspace
-from ....core.numerics import vector_maths as special
 from ....core.numerics.arrays import Array, Draws
-from ....core.numerics.compiling import inlined, kernel, leaf
+from ....core.numerics.compiling import allocation_free, compiled, inlined
+from ....core.numerics.vector_maths import clamped_exp, dot, positive_log, total_of
 from ..processes import LevyProcess
 from .wide_marginal import WIDEST_PREDICTOR, wide_log_likelihood
 
@@ -90,12 +90,12 @@ class MarginalLikelihood:
         return np.fmax(values, -np.inf)
 
 
-@leaf
+@allocation_free
 def exponentiate(predictor: Array, weights: Array) -> bool:
     """Fill in the weights, and say whether all of them are in range."""
     outside = 0
     for i in range(len(predictor)):
-        weights[i] = special.exp(predictor[i])
+        weights[i] = clamped_exp(predictor[i])
         outside += not abs(predictor[i]) <= WIDEST_PREDICTOR
     return outside == 0
 
@@ -120,11 +120,11 @@ def _single_death(s: float, power: float, weight: float, rate: float) -> tuple[f
     rest = t1 + t2 + t3
     by_risk = -(s + (2.0 * t1 + 4.0 * t2 + 6.0 * t3) / (1.0 + rest)) / centre
     direct = (v * (first + l1 * second) * (1 / 12) - v * v * second * (1 / 720)) / (1.0 + rest)
-    value = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) - s * special.log(centre)
+    value = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) - s * positive_log(centre)
     return value, by_risk, 1.0 + 0.5 * weight * by_risk + direct
 
 
-@leaf
+@allocation_free
 def _deaths(
     density: JumpDensity,
     layout: Layout,
@@ -159,7 +159,7 @@ def _deaths(
         simple = (first_survivor[k] - first == 1) & (rate[k] > enough * max(dying[k], 1.0))
         values[k] = values[k] + eta[np.uint64(first)] if simple else 0.0
         rate[k] = 1.0 if simple else 0.0
-    total = special.total_of(values)
+    total = total_of(values)
     for k in range(len(death_cell)):
         if not rate[k]:
             first, last, cell = first_dead[k], first_survivor[k], death_cell[k]
@@ -171,7 +171,7 @@ def _deaths(
     return total
 
 
-@kernel
+@compiled
 def _plain(
     density: JumpDensity, layout: Layout, cells: Cells, predictor: Array, gradient: Array
 ) -> Array:
@@ -190,7 +190,7 @@ def _plain(
         for stratum in range(strata):
             risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
         primitives(density, piece, tilt, in_cell, mass, by_cell)
-        total = cells.constant[version] - special.dot(mass, by_cell)
+        total = cells.constant[version] - dot(mass, by_cell)
         total += _deaths(density, layout, piece, tilt, eta, weights, table, work, own)
         result[draw] = -math.inf if math.isnan(total) else total
         if len(gradient):

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....core import schema
 from ....core.bases.distributions import Family
-from ....core.curves.interface import Reach
+from ....core.curves.interface import CurveRequest
 from ....core.data.outcomes import NO_ENTRY, Outcome
 from ....core.data.risk_sets import RiskSets
 from ....core.numerics.streams import path_keys
@@ -27,7 +27,7 @@ def current_paths() -> schema.Paths:
     processes = [kind(2.0, base) for kind in (BetaProcess, GammaProcess, BetaStacyProcess)]
     values = []
     for process in (*processes, *(CompoundPoisson(None, a, 1.0, base) for a in (0.01, 0.5, 2.0))):
-        jumps = draw_path(process, {}, keys, sets, 0, eta, Reach(0, 8), np.ones(8))[0]
+        jumps = draw_path(process, {}, keys, sets, 0, eta, CurveRequest(0, 8), np.ones(8))[0]
         values.append(float(np.log1p(jumps.size) @ jumps.time))
     return schema.Paths(_PATH_ALGORITHM, values)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ....core.bases.distributions import Base, StepHazard
-from ....core.curves.interface import Reach
+from ....core.curves.interface import CurveRequest
 from ....core.curves.steps import Jumps, merge
 from ....core.data.risk_sets import RiskSets
 from ....core.numerics.arrays import Array, Draws
@@ -29,23 +29,25 @@ def _dense(values: Array) -> Array:
     return np.array(values, dtype=float, order="C")
 
 
-def expected_jumps(process: LevyProcess, draws: Draws, reach: Reach, weight: float = 1.0) -> int:
+def expected_jumps(
+    process: LevyProcess, draws: Draws, request: CurveRequest, weight: float = 1.0
+) -> int:
     """About how many jumps the longest of these paths takes; an error if that is too many."""
     start, horizon = (
-        process.base.at(draws).cumulative_hazard(np.array([reach.start, reach.until])).T
+        process.base.at(draws).cumulative_hazard(np.array([request.start, request.until])).T
     )
     # A path ends early once its curve has fallen far enough, which takes about depth / weight.
-    length = np.minimum(horizon, start + 2 * (reach.depth / weight + 10)).max()
+    length = np.minimum(horizon, start + 2 * (request.depth / weight + 10)).max()
     rate = proposals_per_unit(process.density, *process.scale_and_tilt(draws))
     count = rate * min(length, 25) + 10 * length if process.density.decays else rate * length
     if not count <= MOST_JUMPS:
         raise PathTooLong(
-            f"A path up to time {reach.until:.4g} has about {count:.2g} jumps; the limit is "
+            f"A path up to time {request.until:.4g} has about {count:.2g} jumps; the limit is "
             f"{MOST_JUMPS:,}. It is about 50 × concentration × the base's cumulative hazard, "
             f"which reaches {horizon.max():.3g}. Check the base's unit of time, lower the "
             "concentration or the tail of its prior, or ask for earlier times."
         )
-    return int(count + rate) + (_SEARCH_JUMPS // 50 if reach.search else 0)
+    return int(count + rate) + (_SEARCH_JUMPS // 50 if request.search else 0)
 
 
 def within_range(predictor: Array, level: Array | float = 0.0) -> Array:
@@ -80,7 +82,7 @@ def draw_path(
     sets: RiskSets,
     stratum: int,
     predictor: Array | None,
-    reach: Reach,
+    request: CurveRequest,
     lightest: Array,
     added: StepHazard | None = None,
 ) -> tuple[Jumps, Array]:
@@ -99,8 +101,8 @@ def draw_path(
     else:
         _refuse_out_of_range(scale, tilt)
         # Among those at risk a curve falls far slower than its base, so no depth ends the path.
-        if not base.cumulative_hazard(ends[-1:].clip(max=reach.until)).max() < MOST_JUMPS / 10:
-            expected_jumps(process, draws, Reach(0.0, min(ends[-1], reach.until)))
+        if not base.cumulative_hazard(ends[-1:].clip(max=request.until)).max() < MOST_JUMPS / 10:
+            expected_jumps(process, draws, CurveRequest(0.0, min(ends[-1], request.until)))
         piece = np.searchsorted(process.breaks, times)
         tilts = np.take(tilt, piece, axis=1, mode="clip")
         if density.decays:
@@ -108,16 +110,16 @@ def draw_path(
         sizes, risk = draw_death_jumps(
             density, sets.layout, stratum, keys, predictor, piece, _dense(tilts)
         )
-    expected_jumps(process, draws, reach, float(lightest.min()))
+    expected_jumps(process, draws, request, float(lightest.min()))
 
-    def others(base: Base, keys: Array, scale: Array, reach: Reach) -> tuple[Jumps, Array]:
+    def others(base: Base, keys: Array, scale: Array, request: CurveRequest) -> tuple[Jumps, Array]:
         held = base.at(draws)
         pieces = np.broadcast_arrays(
             scale, tilt, held.cumulative_hazard(np.append(process.breaks, np.inf))
         )
         limits = np.empty((len(keys), 3))
-        limits[:, :2] = held.cumulative_hazard(np.array([reach.start, reach.until]))
-        limits[:, 2] = reach.depth / lightest
+        limits[:, :2] = held.cumulative_hazard(np.array([request.start, request.until]))
+        limits[:, 2] = request.depth / lightest
         offsets, clocks, sizes, cut_short = draw_other_jumps(
             density,
             keys,
@@ -127,7 +129,7 @@ def draw_path(
             _dense(held.cumulative_hazard(ends)),
             risk,
             limits,
-            _SEARCH_JUMPS if reach.search else 0,
+            _SEARCH_JUMPS if request.search else 0,
         )
         owner = np.repeat(np.arange(len(keys)), np.diff(offsets))
         each = base.at({name: draws[name][owner] for name in base.learned})
@@ -136,9 +138,9 @@ def draw_path(
         jumps = Jumps(offsets, when, sizes, np.zeros(len(when), np.int16))
         return jumps, held.time_at(cut_short[:, None])[:, 0]
 
-    jumps, known = others(process.base, keys, scale, reach)
+    jumps, known = others(process.base, keys, scale, request)
     if added is not None:
         end = float(added.starts[-1])
-        more = others(added, branches(keys, _ADDED_STREAM), scale / tilt, Reach(0.0, end))[0]
+        more = others(added, branches(keys, _ADDED_STREAM), scale / tilt, CurveRequest(0.0, end))[0]
         jumps = merge(jumps, more._replace(size=more.size * (more.time <= end)))
     return merge(Jumps.from_matrix(times, sizes), jumps), known

@@ -12,7 +12,7 @@ from ....core.data.risk_sets import Layout, RiskSets
 from ....core.likelihoods.jump_density import JumpDensity, primitive, slope
 from ....core.likelihoods.tie_integral import log_tie_integral, workspace
 from ....core.numerics.arrays import Array
-from ....core.numerics.compiling import kernel, leaf
+from ....core.numerics.compiling import allocation_free, compiled
 from ....core.numerics.log_spans import log_totals, shared_out
 
 WIDEST_PREDICTOR = 300.0
@@ -41,13 +41,13 @@ def wide_log_likelihood(
     return first + second
 
 
-@leaf
+@allocation_free
 def _carried(order: float, distance: float) -> float:
     """∫ exp(−order · s) ds over the distance."""
     return -math.expm1(-order * distance) / order if order > 0.0 else distance
 
 
-@kernel
+@compiled
 def _cells(
     density: JumpDensity, piece: Array, mass: Array, tilt: Array, log_risk: Array
 ) -> tuple[float, Array]:
@@ -64,7 +64,7 @@ def _cells(
     return total, pull
 
 
-@kernel
+@compiled
 def _deaths(
     density: JumpDensity, layout: Layout, piece: Array, tilt: Array, eta: Array, log_risk: Array
 ) -> tuple[float, Array, Array]:

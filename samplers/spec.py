@@ -93,7 +93,7 @@ class CoefficientPrior:
 
 
 @dataclass
-class Plan:
+class ModelSpec:
     """A law with the priors of its parameters, and the terms that its model was built with."""
 
     law: Law
@@ -103,13 +103,13 @@ class Plan:
 
     def attach(self, model: Any) -> None:
         self.terms = _terms(model)
-        model.bnpsurv_plan = self
+        model.bnpsurv_spec = self
 
     @staticmethod
-    def of(model: Any) -> "Plan | None":
-        """The model's plan, unless the user has changed the model since the factory built it."""
-        plan = vars(model).get("bnpsurv_plan")
-        return plan if plan is not None and plan.terms == _terms(model) else None
+    def of(model: Any) -> "ModelSpec | None":
+        """The model's spec, unless the user has changed the model since the factory built it."""
+        spec = vars(model).get("bnpsurv_spec")
+        return spec if spec is not None and spec.terms == _terms(model) else None
 
 
 def _terms(model: Any) -> list[Any]:
