@@ -3,7 +3,9 @@
 from . import diagnostics, models, samplers
 from .core import datasets
 from .core.numerics.messages import DataWarning, PriorWarning, SamplingWarning
+from .core.numerics.progress import hide_progress
 from .models import processes
+from .models.predictor.custom import CustomTerm
 from .models.trees.distribution import PolyaTree
 from .posterior.bands import band, contrast
 from .posterior.description import describe_prior
@@ -27,6 +29,7 @@ from .posterior.tables import summary, survival_table
 
 __all__ = [
     "CovariatePath",
+    "CustomTerm",
     "DataWarning",
     "PolyaTree",
     "Population",
@@ -45,6 +48,7 @@ __all__ = [
     "describe_prior",
     "diagnostics",
     "hazard",
+    "hide_progress",
     "jumps",
     "median_residual_life",
     "models",

@@ -1,20 +1,24 @@
 """The classical Cox model, fitted by maximum likelihood."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from .data.design import Rows
 from .data.design_checks import unidentified
+from .data.frames import FrameLike
+from .data.intake import Missing, read
 from .data.risk_sets import RiskSets
-from .data.survival_data import SurvivalData, read
+from .data.support import declare
+from .data.survival_data import SurvivalData
 from .estimators import Z95
 from .likelihoods.classical import TIES, CoxLikelihood, CoxTerms
 from .numerics.arrays import Array
-from .numerics.display import ShownAsTable
-from .numerics.messages import DataWarning, listing, warn
+from .numerics.messages import DataWarning, ShownAsTable, listing, warn
+
+_COX = declare("diagnostics.cox", {"regression", "entry", "offset"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,17 +79,13 @@ class CoxFit(ShownAsTable):
 
 
 def fit_cox(
-    data: SurvivalData,
-    ties: str = "efron",
-    sets: RiskSets | None = None,
-    reference: Array | None = None,
-    reference_offset: float | None = None,
+    data: SurvivalData, ties: str = "efron", sets: RiskSets | None = None, at: Rows | None = None
 ) -> CoxFit:
-    """Newton's method with step halving. `sets` selects a cause; the default is any event."""
+    """Newton's method with step halving. `sets` selects a cause, and `at` the baseline's row."""
     if ties not in TIES:
         raise ValueError(f"ties must be one of {TIES}, not {ties!r}.")
     rows, names = data.rows, data.design.coefficients
-    sets = sets or RiskSets(data.outcome, rows.stratum, len(data.strata))
+    sets = sets or data.risk_sets[0]
     centre, spread = data.design.centre, data.design.spread
     design = np.take(rows.design, sets.order, axis=1)
     design -= centre[:, None]
@@ -115,14 +115,13 @@ def fit_cox(
         else:
             break
     infinite = [name for name, far in zip(names, ~(errors() < flat), strict=True) if far]
-    coef, reference = coef / spread, centre if reference is None else reference
-    shift = 0.0 if reference_offset is None else reference_offset - rows.offset.mean()
+    coef, reference = coef / spread, centre if at is None else at.design[:, 0]
+    shift = 0.0 if at is None else at.offset[0] - rows.offset.mean()
     factor = np.exp(np.clip(coef @ (reference - centre) + shift, -300, 300))
     moved = np.outer(reference - centre, np.nan_to_num(terms.size, posinf=0))
+    drift = (terms.drift * spread[:, None] - moved) * factor
     terms = terms._replace(
-        size=terms.size * factor,
-        variance=terms.variance * factor**2,
-        drift=(terms.drift * spread[:, None] - moved) * factor,
+        size=terms.size * factor, variance=terms.variance * factor**2, drift=drift
     )
     information = terms.information * np.outer(spread, spread)
     value = terms.log_likelihood
@@ -131,26 +130,26 @@ def fit_cox(
     )
 
 
-def suited_ties(data: SurvivalData, sets: list[RiskSets]) -> str:
+def suited_ties(data: SurvivalData) -> str:
     """The rule that ties do not bias. A hazard for each time is too many in small risk sets."""
-    if all((own.deaths == 1).all() for own in sets):
+    if all((own.deaths == 1).all() for own in data.risk_sets):
         return "breslow"
     return "ranks" if len(data.strata) > 1 or data.outcome.has_entry else "grouped"
 
 
-def cox(formula: str, data: Any, *, ties: str = "efron", missing: str = "raise") -> CoxFit:
+def cox(
+    formula: str, data: FrameLike, *, ties: str = "efron", missing: Missing = "raise"
+) -> CoxFit:
     """Fit the Cox model by maximum likelihood; `ties` is one of four rules.
 
     They are "efron", "breslow", "grouped" (complementary log-log, with a hazard at each time) and
     "ranks" (Kalbfleisch and Prentice's exact marginal likelihood).
     The result has `coef`, `information`, `covariance`, `table`, and `baseline` at the mean row.
     """
-    supports = {"regression", "entry", "offset"}
-    found = read(formula, data, model="cox", supports=supports, missing=missing)
+    found = read(formula, data, _COX, missing)
     fit, events = fit_cox(found, ties), found.outcome.status > 0
-    flat = (
-        unidentified(found.design, found.outcome, events) if fit.infinite and events.any() else []
-    )
+    can_tell = fit.infinite and events.any()
+    flat = unidentified(found.design, found.outcome, events) if can_tell else []
     if flat:
         warn(f"No event's risk set can identify {listing(map(repr, flat))}.", DataWarning)
     if separated := [name for name in fit.infinite if name not in flat]:

@@ -10,16 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
+from .data.frames import FrameLike
+from .data.intake import Missing, read
 from .data.outcomes import Outcome
 from .data.risk_sets import RiskSets
 from .data.rounding import snap
-from .data.survival_data import read
+from .data.support import declare
 from .numerics.arrays import Array
-from .numerics.display import ShownAsTable
+from .numerics.messages import ShownAsTable
 
 Z95 = float(special.ndtri(0.975))
+_KAPLAN_MEIER, _NELSON_AALEN, _AALEN_JOHANSEN = (
+    declare(f"diagnostics.{name}", {"entry", "causes"})
+    for name in ("kaplan_meier", "nelson_aalen", "aalen_johansen")
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +38,7 @@ class StepEstimate(ShownAsTable):
     curves: Sequence[str]
     start: float
 
-    def __call__(self, times: Any, column: str | None = None) -> xr.DataArray:
+    def __call__(self, times: ArrayLike, column: str | None = None) -> xr.DataArray:
         """The estimate, or another column of the table, as (curve, time[, cause]).
 
         It keeps its last value past the end of follow-up.
@@ -54,14 +61,9 @@ class StepEstimate(ShownAsTable):
 def life_table(outcome: Outcome, stratum: Array | int, curves: Sequence[str]) -> pd.DataFrame:
     """Those at risk and the events of any cause, at each event time of each stratum."""
     sets = RiskSets(outcome, stratum, len(curves))
-    return pd.DataFrame(
-        {
-            "curve": np.repeat(np.array(curves, object), np.diff(sets.layout.stratum_deaths)),
-            "time": sets.death_time,
-            "at_risk": sets.deaths + sets.survivors,
-            "events": sets.deaths,
-        }
-    )
+    curve = np.repeat(np.array(curves, object), np.diff(sets.layout.stratum_deaths))
+    table = pd.DataFrame({"curve": curve, "time": sets.death_time})
+    return table.assign(at_risk=sets.deaths + sets.survivors, events=sets.deaths)
 
 
 def _running(table: pd.DataFrame, steps: Any) -> Array:
@@ -113,27 +115,26 @@ def aalen_johansen_of(
 
 
 def kaplan_meier(
-    formula: str, data: Any, *, given: float | None = None, missing: str = "raise"
+    formula: str, data: FrameLike, *, given: float | None = None, missing: Missing = "raise"
 ) -> StepEstimate:
     """The Kaplan–Meier estimate for each group, with Greenwood's error and 95% log-log limits."""
-    found = read(formula, data, model="kaplan_meier", supports={"entry", "causes"}, missing=missing)
+    found = read(formula, data, _KAPLAN_MEIER, missing)
     return kaplan_meier_of(found.outcome.given(given), found.rows.stratum, found.strata)
 
 
 def nelson_aalen(
-    formula: str, data: Any, *, given: float | None = None, missing: str = "raise"
+    formula: str, data: FrameLike, *, given: float | None = None, missing: Missing = "raise"
 ) -> StepEstimate:
     """The Nelson–Aalen estimate Σ d/Y for each group, with variance Σ d/Y² and 95% log limits."""
-    found = read(formula, data, model="nelson_aalen", supports={"entry", "causes"}, missing=missing)
+    found = read(formula, data, _NELSON_AALEN, missing)
     return nelson_aalen_of(found.outcome.given(given), found.rows.stratum, found.strata)
 
 
 def aalen_johansen(
-    formula: str, data: Any, *, given: float | None = None, missing: str = "raise"
+    formula: str, data: FrameLike, *, given: float | None = None, missing: Missing = "raise"
 ) -> StepEstimate:
     """The Aalen–Johansen cumulative incidence of each cause of `CompetingRisks`, for each group."""
-    supports = {"entry", "causes"}
-    found = read(formula, data, model="aalen_johansen", supports=supports, missing=missing)
+    found = read(formula, data, _AALEN_JOHANSEN, missing)
     if not found.outcome.causes:
         raise ValueError("aalen_johansen needs the outcome CompetingRisks(time, cause).")
     return aalen_johansen_of(found.outcome.given(given), found.rows.stratum, found.strata)

@@ -1,72 +1,150 @@
 """What a law provides to the models, the samplers and the functionals."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from . import schema
+from .bases.distributions import Base
 from .curves.interface import CurveRequest, Curves
+from .curves.steps import Jumps
 from .data.design import Rows
+from .data.support import supporting
 from .data.survival_data import SurvivalData
-from .numerics.arrays import Array, Draws
+from .numerics.arrays import Array, Draws, count_of
 from .numerics.messages import PriorWarning, warn
+from .parameters import LEARNED, described
 
 type Hyperpriors = Mapping[str, Callable[[Array], Array]]
-"""For each learned positive parameter, the prior log density of its logarithm."""
+"""For each learned positive parameter, the prior log density of its logarithm, as (point, 1)."""
+
+type SavedAs = tuple[str, type[schema.Part]]
+
+PATH_SEED = "path_seed"
+LAWS: dict[str, type["Law"]] = {}
+"""By the name that a saved fit gives them."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable of a posterior. `coords` has the labels along each dimension after the draws."""
+
+    coords: Mapping[str, Any] = field(default_factory=dict)
+    positive: bool = False
+    shown: bool = True  # to ArviZ; not if it is read through the curves, or is too long
+    judged: bool = True  # for convergence
+    needed: bool = True  # by the curves
+    title: str | None = None
+
+    @classmethod
+    def latent(cls, coords: Mapping[str, Any], **options: Any) -> Self:
+        return cls(coords, shown=False, judged=False, **options)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.coords.values()))
+
+
+class Effects:
+    """What may be asked of a law's linear predictor η. As it stands, η is 0."""
+
+    variables: Mapping[str, Variable] = {}
+    names: Sequence[str] = ()
+    """The coefficients that are log hazard ratios: those of each cause in turn."""
+    is_cox = True
+    """Whether η has nothing but those and an offset."""
+    is_supplied = False
+    """Whether the user's own model gives η, so that new rows need its draws."""
+    has_funnel = False
+
+    def coefficients(self, draws: Draws) -> Array:
+        """The values of `names`, as (draw, coefficient)."""
+        return np.zeros((count_of(draws), 0))
+
+    def mean_of_other_terms(self, draws: Draws) -> Array | float:
+        """For each fitted row, the posterior mean of what a Cox model lacks."""
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """Which conditions hold, and why. `bias` is in standard errors on the data, where known."""
+
+    a: bool
+    b: bool
+    why_a: str
+    why_b: str
+    bias: float | None = None
+
+    def __repr__(self) -> str:
+        pairs = (("a", self.a, self.why_a), ("b", self.b, self.why_b))
+        return "\n".join(f"({n}) {'holds' if ok else 'fails'}: {why}" for n, ok, why in pairs)
 
 
 class Law(ABC):
-    """A prior and the data that it is conditioned on."""
+    """A prior and the data that it is conditioned on. The prior is all in `settings`."""
 
     name: ClassVar[str]
+    saved_as: ClassVar[SavedAs]
+    """The law's name in a saved fit, and the schema of its settings."""
     supports: ClassVar[frozenset[str]]
-    """The features of data that it can be conditioned on; see `SurvivalData.features`."""
-    data: SurvivalData
-    has_density = False
+    """The data that it takes and the answers that it gives; see `core.data.support`."""
     is_users = True
     """False for the reference prior of a curve with jumps."""
+    is_judged_on_curves = False
+    lists_every_jump = False
+    work_per_row = 1  # how many more numbers each further curve takes
+    predictor = Effects()
+    parameters: Mapping[str, Any] = {}
+    base: Base | None = None
 
-    @abstractmethod
-    def to_record(self) -> Any:
-        """The prior, as one of `schema.PRIORS`."""
+    def __init_subclass__(cls) -> None:
+        if "saved_as" in vars(cls):
+            LAWS[cls.saved_as[0]] = cls
 
-    @classmethod
-    @abstractmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self: ...
+    def __init__(self, data: SurvivalData, settings: Any) -> None:
+        self.data, self.settings = data, settings
 
-    @abstractmethod
+    @property
+    def has_density(self) -> bool:
+        return "density" in self.supports
+
+    def require(self, feature: str, otherwise: str) -> None:
+        if feature not in self.supports:
+            raise ValueError(f"{otherwise}. Fit one of these: {supporting(feature)}.")
+
     def describe(self) -> dict[str, str]:
         """The parts of the prior, in words."""
+        return {"prior": self.name, **described(self.parameters), "base": str(self.base)}
 
-    @property
-    @abstractmethod
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        """The draws that `curves` reads, and the dimensions of each apart from chain and draw."""
-
-    @property
-    def variables(self) -> list[str]:
-        return list(self.dims)
-
-    @property
-    def positive(self) -> list[str]:
-        """The variables that cannot be negative."""
-        return self.learned
-
-    @property
-    def inner(self) -> list[str]:
-        """The variables that are read through the curves, and are too many or too dull to show."""
-        return ["path_seed"]
-
-    @property
+    @cached_property
     def learned(self) -> list[str]:
         """The positive parameters that have priors of their own."""
-        return []
+        own = [name for name, value in self.parameters.items() if value is LEARNED]
+        return [*own, *(self.base.learned if self.base else ())]
 
     @property
-    def coords(self) -> dict[str, Any]:
-        """The labels along each dimension of those draws, apart from chain and draw."""
+    def latents(self) -> dict[str, Variable]:
+        """What fixes the curve, given the parameters."""
+        return {PATH_SEED: Variable.latent({})}
+
+    @property
+    def derived(self) -> dict[str, Variable]:
         return {}
+
+    @cached_property
+    def stored(self) -> dict[str, Variable]:
+        learned = dict.fromkeys(self.learned, Variable(positive=True))
+        return {**self.latents, **learned, **self.predictor.variables, **self.derived}
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The draws that `curves` reads."""
+        return {name: variable for name, variable in self.stored.items() if variable.needed}
 
     @abstractmethod
     def log_likelihood(self, draws: Draws) -> Array: ...
@@ -76,24 +154,31 @@ class Law(ABC):
         return float(self.log_likelihood(draws)[0]), {}
 
     @abstractmethod
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> Curves:
-        """The curves of rows of one stratum. With `prior`, the draws are from the prior."""
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> Curves:
+        """The curves of rows of one stratum."""
 
     @abstractmethod
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         """About how many numbers one draw of a curve takes, to size batches and refuse excess."""
 
-    def work_per_row(self) -> int:
-        """How many more numbers each further curve takes."""
-        return 1
+    def default_rows(self) -> tuple[Rows, list[str]]:
+        """The curves to give when no new data is named, and their labels."""
+        return self.data.design.rows_at(self.data.design.mean), self.data.strata
+
+    def follow_up(self, rows: Rows) -> Array:
+        """The time up to which the data speak of each row's curve."""
+        return self.data.follow_up[rows.stratum]
+
+    def _learned_weight(self, draws: Draws) -> Array | float:
+        """How many subjects the base counts like, where that is learned and the curve has jumps."""
+        return 0.0 if self.has_density else draws.get("concentration", 0.0)
 
     def check_draws(self, draws: Draws) -> None:
         """Warn if posterior draws show that the prior's settings decide the answer."""
-        if self.has_density or "concentration" not in self.learned:
-            return
-        weight, rows = np.median(draws["concentration"]), len(self.data) / len(self.data.strata)
+        weight, rows = (
+            np.median(self._learned_weight(draws)),
+            len(self.data) / len(self.data.strata),
+        )
         if weight > max(20, rows / 10):
             warn(
                 f"The learned concentration is about {weight:,.0f}, so the base counts like that "
@@ -102,19 +187,33 @@ class Law(ABC):
                 PriorWarning,
             )
 
-    def default_rows(self) -> tuple[Rows, list[str]]:
-        """The curves to give when no new data is named, and their labels."""
-        return self.rows_at(self.data.design.mean), self.data.strata
+    def paths(self) -> schema.Paths | None:
+        """Check values of the algorithm that regenerates curves from seeds, if there is one."""
+        return None
 
-    def rows_at(self, covariates: Array, offset: float = 0.0) -> Rows:
-        """A row for each stratum."""
-        count = len(self.data.strata)
-        design = np.repeat(covariates[:, None], count, axis=1)
-        return Rows(design, np.full(count, offset), np.arange(count), np.full(count, -1))
+    def pull(self, draws: Draws) -> Array:
+        """How far a baseline's prior of the user's moves each coefficient, in standard errors."""
+        return np.zeros(len(self.predictor.names))
 
-    def follow_up(self, rows: Rows) -> Array:
-        """The time up to which the data speak of each row's curve."""
-        return self.data.follow_up[rows.stratum]
+    def known_bias(self) -> str:
+        """Why the posterior does not tend to the truth, and the remedy; empty if it does."""
+        return ""
+
+    def parametric_limit(self) -> tuple[str, Array, Array, Array] | None:
+        """For a parametric law: its variable, and by stratum the MLE, its variance and events."""
+        return None
+
+    def curve_along(self, draws: Draws, rows: Rows, starts: Array, request: CurveRequest) -> Curves:
+        """For "covariate paths": one curve, on which each row holds from its start on."""
+        raise NotImplementedError
+
+    def baseline_jumps(self, draws: Draws, stratum: int, request: CurveRequest) -> Jumps:
+        """For "Lévy": the jumps in −log S of the stratum's default curve, labelled by cause."""
+        raise NotImplementedError
+
+    def conditions(self) -> Conditions:
+        """For "Lévy": whether it meets the conditions of the Bernstein–von Mises theorem."""
+        raise NotImplementedError
 
 
 class GibbsLaw(Law):
@@ -138,27 +237,14 @@ class GibbsLaw(Law):
         return False
 
     @property
-    @abstractmethod
-    def latents(self) -> dict[str, dict[str, Any]]:
-        """For each sampled variable, the coordinates along each of its dimensions."""
+    def is_judged_on_curves(self) -> bool:  # type: ignore[override]
+        """Sticks swap places freely, and a split's own mixing does not matter."""
+        return not self.independent
 
     @property
-    def derived(self) -> dict[str, dict[str, Any]]:
-        """The same for variables that `derive` computes from the sampled ones."""
-        return {}
-
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        own = {name: tuple(dims) for name, dims in self.latents.items()}
-        return own | dict.fromkeys(self.learned, ())
-
-    @property
-    def inner(self) -> list[str]:
-        return [*self.latents, *self.derived]
-
-    @property
-    def coords(self) -> dict[str, Any]:
-        return {dim: labels for dims in self.latents.values() for dim, labels in dims.items()}
+    def swept(self) -> list[str]:
+        """What NUTS cannot move. The posterior jumps as a base's parameters move the cells."""
+        return [*self.latents, *(self.base.learned if self.base else ())]
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         return 4 * sum(values[0, 0].size for values in draws.values() if values.ndim > 1)

@@ -3,22 +3,35 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
-from .bases.distributions import Base
 from .numerics.arrays import Array, Draws
 
-LEARNED = "learned"
-"""Stands for a parameter that has a prior of its own, and whose values are in the draws."""
+if TYPE_CHECKING:
+    from pytensor.tensor import TensorVariable
+
+type Learnable = float | TensorVariable
+"""A positive number, or a PyMC `.dist()` to learn it."""
+
+
+class Learned(Enum):
+    """Stands for a parameter that has a prior of its own, and whose values are in the draws."""
+
+    LEARNED = "learned"
+
+
+LEARNED = Learned.LEARNED
 
 
 @dataclass(frozen=True)
 class Piecewise:
     """A concentration that is `values[0]` up to and at `breaks[0]`, then `values[1]`, and so on."""
 
-    breaks: Sequence[float]
+    breaks: Annotated[Sequence[float], Meta(max_length=100_000)]
     values: Sequence[float]
 
     def __post_init__(self) -> None:
@@ -34,11 +47,8 @@ class Piecewise:
 
 
 def positive(name: str, value: Any) -> float:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not 0 < float(value) < np.inf
-    ):
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not 0 < float(value) < np.inf:
         raise ValueError(f"{name} must be a positive, finite number, not {value!r}.")
     return float(value)
 
@@ -47,13 +57,9 @@ def parameter(value: Any, name: str, draws: Draws) -> Array:
     """A number, a `Piecewise` or a learned parameter, as (draws or 1, pieces or 1)."""
     if isinstance(value, Piecewise):
         return np.array([value.values])
-    return np.reshape(draws[name] if value == LEARNED else value, (-1, 1)).astype(float)
+    return np.reshape(draws[name] if value is LEARNED else value, (-1, 1)).astype(float)
 
 
-def learned_among(values: Mapping[str, Any], base: Base) -> list[str]:
-    """The names of the values that are learned, and then of the base's learned parameters."""
-    return [*(name for name, value in values.items() if value == LEARNED), *base.learned]
-
-
-def describe_parameter(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+def described(values: Mapping[str, object]) -> dict[str, str]:
+    shown = {name: "learned" if value is LEARNED else value for name, value in values.items()}
+    return {name: f"{v:.4g}" if isinstance(v, float) else str(v) for name, v in shown.items()}

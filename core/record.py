@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from ..models.levy.engine.path_check import current_paths
 from . import schema
 from .data.columns import as_factor, holds_long_integers
 from .law import Law
@@ -27,7 +26,7 @@ def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
         is_factor = isinstance(column, pd.Categorical)
         row[:] = column.codes if is_factor else column
         levels[name] = column.categories.tolist() if is_factor else None
-    prior = law.to_record()
+    law_name, kind = law.saved_as
     record = schema.Record(
         format=schema.FORMAT_VERSION,
         formula=data.formula,
@@ -40,9 +39,10 @@ def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
         design_spread=np.sqrt(np.diag(data.design.covariance)).tolist(),
         checksum=(checksum(outcomes), checksum(columns)),
         notes=notes,
-        law=next(name for name, kind in schema.PRIORS.items() if type(prior) is kind),
-        prior=msgspec.to_builtins(prior),
-        paths=current_paths() if "path_seed" in law.variables else None,
+        law=law_name,
+        prior=msgspec.to_builtins(law.settings),
+        paths=law.paths(),
+        inputs=data.design.terms.columns("input"),
     )
     # msgspec's own JSON has no infinity, which a level or a SciPy parameter may be.
     plain = msgspec.to_builtins(record)
@@ -50,7 +50,7 @@ def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
     try:
         if not schema.fits_limits(text):
             raise msgspec.ValidationError("its levels take too much room")
-        msgspec.convert(msgspec.convert(plain, schema.Record).prior, type(prior))
+        msgspec.convert(msgspec.convert(plain, schema.Record).prior, kind)
     except msgspec.ValidationError as error:
         raise ValueError(f"A fit of this model could not be read back: {error}.") from None
     return text, outcomes, columns

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import isotonic_regression
 
+from .data.frames import FrameLike
+from .data.intake import Missing, read
 from .data.outcomes import Outcome
-from .data.survival_data import read
+from .data.support import declare
 from .estimators import StepEstimate
 from .likelihoods.interval_cells import IntervalCells
 from .numerics.arrays import Array, group_rows
@@ -17,6 +19,7 @@ from .numerics.messages import DataWarning, warn
 
 _TOLERANCE = 1e-10
 _MOST_STEPS = 20_000
+_TURNBULL = declare("diagnostics.turnbull", {"intervals"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,12 +49,10 @@ class _Problem:
         """The gradient in F, and minus the Hessian's diagonal."""
         held = cumulative[self.stop] - cumulative[self.start]
         first, second = self.share / held, self.share / held**2
-        gradient = np.bincount(self.stop, first, self.size) - np.bincount(
-            self.start, first, self.size
+        upper, lower = (
+            partial(np.bincount, x, minlength=self.size) for x in (self.stop, self.start)
         )
-        return gradient, np.bincount(self.stop, second, self.size) + np.bincount(
-            self.start, second, self.size
-        )
+        return upper(first) - lower(first), upper(second) + lower(second)
 
     def solve(self) -> tuple[Array, float]:
         """Wellner and Zhan's hybrid: an EM step, then an iterative convex minorant step."""
@@ -63,9 +64,8 @@ class _Problem:
             cumulative = np.append(0.0, np.cumsum(np.diff(cumulative) * by_mass))
             cumulative /= cumulative[-1]
             gradient, curvature = (part[1:-1] for part in self.derivatives(cumulative))
-            target = isotonic_regression(
-                cumulative[1:-1] + gradient / curvature, weights=curvature
-            ).x
+            newton = cumulative[1:-1] + gradient / curvature
+            target = isotonic_regression(newton, weights=curvature).x
             target = np.concatenate([[0.0], target.clip(0, 1), [1.0]])
             current = self.value(cumulative)
             for _ in range(20):
@@ -80,9 +80,8 @@ def turnbull_of(
     outcome: Outcome, stratum: Array | int = 0, curves: Sequence[str] = ("all",)
 ) -> TurnbullEstimate:
     tables, values, gaps = [], {}, {}
-    for curve, rows in zip(
-        curves, group_rows(np.broadcast_to(stratum, len(outcome)), len(curves)), strict=True
-    ):
+    members = group_rows(np.broadcast_to(stratum, len(outcome)), len(curves))
+    for curve, rows in zip(curves, members, strict=True):
         cells = IntervalCells(outcome[rows])
         first, last = cells.innermost()
         start, stop = np.searchsorted(first, cells.low), np.searchsorted(last, cells.high, "right")
@@ -95,16 +94,14 @@ def turnbull_of(
                 DataWarning,
             )
         ends = {"left": cells.bounds(first)[0], "time": cells.bounds(last)[1]}
-        table = pd.DataFrame(
-            {"curve": curve, **ends, "mass": np.diff(cumulative), "survival": 1 - cumulative[1:]}
-        )
+        table = pd.DataFrame({"curve": curve, **ends})
+        table = table.assign(mass=np.diff(cumulative), survival=1 - cumulative[1:])
         tables.append(table[table["mass"] > 1e-9])
-    return TurnbullEstimate(
-        "survival", pd.concat(tables, ignore_index=True), curves, 1.0, values, gaps
-    )
+    whole = pd.concat(tables, ignore_index=True)
+    return TurnbullEstimate("survival", whole, curves, 1.0, values, gaps)
 
 
-def turnbull(formula: str, data: Any, *, missing: str = "raise") -> TurnbullEstimate:
+def turnbull(formula: str, data: FrameLike, *, missing: Missing = "raise") -> TurnbullEstimate:
     """Turnbull's estimate for each group, from any mix of exact and censored rows."""
-    found = read(formula, data, model="turnbull", supports={"intervals"}, missing=missing)
+    found = read(formula, data, _TURNBULL, missing)
     return turnbull_of(found.outcome, found.rows.stratum, found.strata)

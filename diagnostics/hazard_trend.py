@@ -1,7 +1,6 @@
 """A check of proportional hazards."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,10 @@ from scipy import stats
 from ..core.estimators import Z95, kaplan_meier_of
 from ..core.likelihoods.classical import CoxLikelihood
 from ..core.numerics.arrays import Array
-from ..core.numerics.display import ShownAsTable
-from ..models.levy.law import HazardLaw
+from ..core.numerics.messages import ShownAsTable
 from ..posterior.bands import band
-from ..posterior.fit import open_fit
-from ..posterior.plots.canvas import COLORS, REFERENCE, literal, wrapped
+from ..posterior.fit import FitLike, open_fit
+from ..posterior.plots.canvas import REFERENCE, SHADE, Plot, literal, wrapped
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,46 +25,29 @@ class ProportionalHazardsCheck(ShownAsTable):
     beta: xr.DataArray
     time_name: str
 
-    def plot(self) -> Any:
+    def plot(self) -> Plot:
         """Each coefficient by period, from scaled Schoenfeld residuals, against its posterior."""
         collection, axes = wrapped(len(self.residuals), "coefficients")
         bounds = band(self.beta)
         for plot, (name, found) in zip(axes, self.residuals.items(), strict=True):
-            periods = found.groupby(
-                pd.qcut(found["clock"].rank(), min(6, len(found) // 5 or 1), duplicates="drop"),
-                observed=True,
-            )
+            bins = pd.qcut(found["clock"].rank(), min(6, len(found) // 5 or 1), duplicates="drop")
+            periods = found.groupby(bins, observed=True)
             means, errors = periods.mean(), Z95 * periods["effect"].sem()
-            plot.axhspan(
-                *bounds.sel(coef=name).values,
-                color=COLORS[0],
-                alpha=0.2,
-                lw=0,
-                label="Posterior, 95%",
-            )
+            plot.axhspan(*bounds.sel(coef=name).values, **SHADE, label="Posterior, 95%")
             plot.axhline(0, color="0.6", lw=0.6)
-            plot.errorbar(
-                means["clock"],
-                means["effect"],
-                errors,
-                fmt="o-",
-                color=REFERENCE,
-                label="By period, 95%",
-            )
+            style = {"fmt": "o-", "color": REFERENCE, "label": "By period, 95%"}
+            plot.errorbar(means["clock"], means["effect"], errors, **style)
             ticks = found.iloc[np.linspace(0, len(found) - 1, 5).astype(int)]
             plot.set_xticks(ticks["clock"], [f"{time:.4g}" for time in ticks["time"]])
-            plot.set(
-                title=literal(f"{name}, p = {self.table.loc[name, 'p']:.2g}"),
-                xlabel=literal(self.time_name),
-            )
+            title = f"{name}, p = {self.table.loc[name, 'p']:.2g}"
+            plot.set(title=literal(title), xlabel=literal(self.time_name))
         axes[0].set_ylabel("Log hazard ratio")
-        axes[0].figure.legend(
-            *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
-        )
+        entries = axes[0].get_legend_handles_labels()
+        axes[0].figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
         return collection
 
 
-def proportional_hazards(fit: Any, level: float = 0.05) -> ProportionalHazardsCheck:
+def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazardsCheck:
     """Check each coefficient for a trend in time, as Grambsch and Therneau do.
 
     The trend is linear in 1 − Kaplan–Meier, and is scored at the posterior mean with the
@@ -74,43 +55,38 @@ def proportional_hazards(fit: Any, level: float = 0.05) -> ProportionalHazardsCh
     """
     fit = open_fit(fit)
     law, data = fit.law, fit.law.data
-    if not isinstance(law, HazardLaw) or "beta" not in fit.draws or fit.is_prior:
+    if not law.predictor.names or fit.is_prior:
         raise ValueError("The check of proportional hazards needs the posterior of a Cox model.")
     offset = data.rows.offset - data.rows.offset.mean()
-    if "frailty" in fit.draws:
-        offset = offset + fit.draws["frailty"].mean(axis=0)[data.rows.cluster]
-    spread, size = data.design.spread, len(law.reference)
+    offset += law.predictor.mean_of_other_terms(fit.draws)
+    spread, beta = data.design.spread, fit.coefficients
+    means = beta.mean(("chain", "draw")).values.reshape(-1, len(spread))
     design = (data.rows.design - data.design.centre[:, None]) / spread[:, None]
     pooled, tables, residuals = kaplan_meier_of(data.outcome).table, [], {}
-    for cause, sets in enumerate(law.risk_sets):
-        own = slice(cause * size, (cause + 1) * size)
+    labels = beta["coef"].values.reshape(means.shape).tolist()
+    for sets, coef, names in zip(data.risk_sets, means * spread, labels, strict=True):
         if len(np.unique(sets.death_time)) < 3:
             raise ValueError("A trend in time needs events at three or more times, for each cause.")
-        coef = fit.draws["beta"][:, own].mean(axis=0) * spread
-        clock = (
-            1 - np.append(1.0, pooled["survival"])[np.searchsorted(pooled["time"], sets.death_time)]
-        )
+        before = np.searchsorted(pooled["time"], sets.death_time)
+        clock = 1 - np.append(1.0, pooled["survival"])[before]
         trend = clock - np.average(clock, weights=sets.deaths)
         likelihood = CoxLikelihood(sets, design[:, sets.order], offset[sets.order], "efron")
-        found, (plain, cross, square) = likelihood.residuals_and_information(
-            coef, [trend**0, trend, trend**2]
-        )
+        powers = [trend**0, trend, trend**2]
+        found, (plain, cross, square) = likelihood.residuals_and_information(coef, powers)
         inverse = np.linalg.pinv(plain)
         score = found @ trend[likelihood.time] - cross @ inverse @ found.sum(axis=1)
         variance = np.diag(square - cross @ inverse @ cross)
         change, se = (np.ptp(clock) / spread * part for part in (score / variance, variance**-0.5))
         columns = {"change": change, "lower": change - Z95 * se, "upper": change + Z95 * se}
-        tables.append(
-            pd.DataFrame(columns | {"chi2": score**2 / variance}, index=law.coefficients[own])
-        )
+        tables.append(pd.DataFrame(columns | {"chi2": score**2 / variance}, index=names))
         effects = (coef[:, None] + found.shape[1] * inverse @ found) / spread[:, None]
         when = {"time": sets.death_time[likelihood.time], "clock": clock[likelihood.time]}
-        for name, effect in zip(law.coefficients[own], effects, strict=True):
+        for name, effect in zip(names, effects, strict=True):
             residuals[name] = pd.DataFrame(when | {"effect": effect}).sort_values("time")
     table = pd.concat(tables)
     table["p"] = stats.chi2.sf(table["chi2"], 1)
     table["flagged"] = holm(table["p"].to_numpy()) < level
-    return ProportionalHazardsCheck(table, residuals, fit.group["beta"], data.time_name)
+    return ProportionalHazardsCheck(table, residuals, beta, data.time_name)
 
 
 def holm(p: Array) -> Array:

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
-from ..core.bases.choice import fixed_base
+from ..core.bases.choice import BaseChoice, fixed_base
 from ..core.bases.distributions import log_mass
-from ..core.data.frames import read_numbers
+from ..core.data.frames import FrameLike, read_numbers
+from ..core.data.intake import Missing, read
 from ..core.data.rounding import snap
-from ..core.data.survival_data import read
+from ..core.data.support import Method
 from ..core.likelihoods.interval_cells import IntervalCells
 from ..core.numerics.arrays import Array
 from ..core.parameters import positive
@@ -39,7 +41,7 @@ class DirichletMixture:
     ways: list[int]
     weights: Sequence[Any]
 
-    def survival(self, times: Any) -> Array:
+    def survival(self, times: ArrayLike) -> Array:
         """The posterior mean of S, at ends of cells."""
         times, ends = read_numbers("times", times), np.unique(self.cells[["left", "right"]])
         if not np.isin(times := snap(times, ends[:-1]), ends).all():
@@ -55,10 +57,12 @@ class DirichletMixture:
 class Imputations:
     """One sample's cells, without the points at which nothing was seen."""
 
-    def __init__(self, formula: str, data: Any, base: Any = None, missing: str = "raise") -> None:
-        found = read(formula, data, model="This analysis", supports={"intervals"}, missing=missing)
+    def __init__(
+        self, caller: str, formula: str, data: FrameLike, base: Any, missing: Missing
+    ) -> None:
+        found = read(formula, data, Method(caller, {"intervals"}), missing)
         if len(found.strata) > 1:
-            raise ValueError("This analysis takes one sample. Pass each group's rows in turn.")
+            raise ValueError(f"{caller} takes one sample. Pass each group's rows in turn.")
         self.data, whole = found, IntervalCells(found.outcome)
         kept = np.union1d(np.arange(1, whole.size, 2), whole.low[whole.low == whole.high])
         self.low = np.searchsorted(kept, whole.low)
@@ -69,9 +73,8 @@ class Imputations:
         if base is not None:
             base = fixed_base(base)
             base.check(found.outcome, found.positions)
-            self.alpha = np.exp(
-                log_mass(*(base.cumulative_hazard(t)[0] for t in (self.left, self.right)))
-            ).tolist()
+            clocks = (base.cumulative_hazard(end)[0] for end in (self.left, self.right))
+            self.alpha = np.exp(log_mass(*clocks)).tolist()
 
     def _refuse(self, terms: int) -> None:
         if terms > MOST_TERMS or len(self.data) > _MOST_ROWS:
@@ -105,9 +108,8 @@ class Imputations:
     def _unpack(self, terms: Counter[int]) -> tuple[Array, list[int]]:
         radix = len(self.data) + 1
         places = [radix**cell for cell in range(len(self.alpha))]
-        return np.array([[key // place % radix for place in places] for key in terms]), list(
-            terms.values()
-        )
+        counts = [[key // place % radix for place in places] for key in terms]
+        return np.array(counts), list(terms.values())
 
     def all(self) -> tuple[Array, list[int]]:
         cells = np.arange(len(self.alpha))
@@ -124,9 +126,8 @@ class Imputations:
         for at in range(size, -1, -1):
             if deadline[at] < size:
                 needed[at] = 1 + needed[deadline[at] + 1]
-                following[at] = [
-                    c for c in range(at, deadline[at] + 1) if needed[c + 1] < needed[at]
-                ]
+                reachable = range(at, deadline[at] + 1)
+                following[at] = [cell for cell in reachable if needed[cell + 1] < needed[at]]
                 ways[at] = sum(ways[cell + 1] for cell in following[at])
         self._refuse(ways[0])
         pending: list[list[int]] = [[]]
@@ -150,9 +151,8 @@ class Imputations:
         return self._unpack(terms)
 
     def table(self, mass: Any) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"left": self.left, "right": self.right, "base": self.alpha, "mass": mass}
-        )
+        ends = {"left": self.left, "right": self.right}
+        return pd.DataFrame(ends).assign(base=self.alpha, mass=mass)
 
     def mixture(self, counts: Array, ways: list[int], concentration: float) -> DirichletMixture:
         alpha = positive("concentration", concentration) * np.array(self.alpha, dtype=float)
@@ -167,10 +167,8 @@ class Imputations:
 
     def limit(self) -> DirichletMixture:
         counts, ways = self.minimal()
-        factor = [
-            Fraction(a) if lo < hi else 1
-            for a, lo, hi in zip(self.alpha, self.left, self.right, strict=True)
-        ]
+        is_open = self.left < self.right
+        factor = [Fraction(a) if own else 1 for a, own in zip(self.alpha, is_open, strict=True)]
         weights = [
             way * math.prod(factor[cell] * math.factorial(n - 1) for cell, n in enumerate(row) if n)
             for row, way in zip(counts.tolist(), ways, strict=True)
@@ -183,38 +181,43 @@ class Imputations:
 
 
 def dirichlet_mixture(
-    formula: str, data: Any, *, concentration: float, base: Any = None, missing: str = "raise"
+    formula: str,
+    data: FrameLike,
+    *,
+    concentration: float,
+    base: BaseChoice | None = None,
+    missing: Missing = "raise",
 ) -> DirichletMixture:
     """The exact posterior of a Dirichlet process for one small, interval-censored sample.
 
     `base` is a frozen `scipy.stats` distribution; without it every cell has the same mass.
     """
-    imputations = Imputations(formula, data, base, missing)
+    imputations = Imputations("dirichlet_mixture", formula, data, base, missing)
     return imputations.mixture(*imputations.all(), concentration)
 
 
 def small_concentration_limit(
-    formula: str, data: Any, *, base: Any = None, missing: str = "raise"
+    formula: str, data: FrameLike, *, base: BaseChoice | None = None, missing: Missing = "raise"
 ) -> DirichletMixture:
     """The limit of `dirichlet_mixture` as the concentration goes to 0 (Proposition 2).
 
     Only minimal imputations remain, with weights Π α_j (n_j − 1)! over the occupied cells.
     Without a base, the masses are exact fractions.
     """
-    return Imputations(formula, data, base, missing).limit()
+    return Imputations("small_concentration_limit", formula, data, base, missing).limit()
 
 
-def minimal_order(formula: str, data: Any, *, missing: str = "raise") -> int:
+def minimal_order(formula: str, data: FrameLike, *, missing: Missing = "raise") -> int:
     """The fewest cells that can hold all the observations. It takes samples of any size."""
-    return Imputations(formula, data, None, missing).order
+    return Imputations("minimal_order", formula, data, None, missing).order
 
 
-def minimal_imputations(formula: str, data: Any, *, missing: str = "raise") -> pd.DataFrame:
+def minimal_imputations(
+    formula: str, data: FrameLike, *, missing: Missing = "raise"
+) -> pd.DataFrame:
     """The minimal imputations as counts by cell, with the number of `ways` to get each."""
-    found = Imputations(formula, data, None, missing)
+    found = Imputations("minimal_imputations", formula, data, None, missing)
     counts, ways = found.minimal()
-    names = [
-        f"({a:g}, {b:g}]" if a < b else f"{a:g}"
-        for a, b in zip(found.left, found.right, strict=True)
-    ]
+    cells = zip(found.left, found.right, strict=True)
+    names = [f"({a:g}, {b:g}]" if a < b else f"{a:g}" for a, b in cells]
     return pd.DataFrame(counts, columns=names).assign(ways=ways)

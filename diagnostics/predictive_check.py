@@ -1,14 +1,12 @@
 """Replicated data against the real data."""
 
-from typing import Any
-
 import numpy as np
 
 from ..core.data.outcomes import Outcome
 from ..core.estimators import kaplan_meier_of
-from ..core.numerics.arrays import Array
-from ..posterior.fit import open_fit
-from ..posterior.plots.canvas import COLORS, literal, wrapped
+from ..core.numerics.arrays import Array, Seed
+from ..posterior.fit import FitLike, open_fit
+from ..posterior.plots.canvas import COLORS, Plot, literal, wrapped
 from ..posterior.predictive import posterior_predictive
 
 
@@ -25,8 +23,8 @@ def _censoring_times(outcome: Outcome, rng: np.random.Generator) -> Array:
 
 
 def plot_predictive_survival(
-    fit: Any, replicates: int = 50, random_seed: Any = None, *, given: float | None = None
-) -> Any:
+    fit: FitLike, replicates: int = 50, random_seed: Seed = None, *, given: float | None = None
+) -> Plot:
     """Kaplan–Meier curves of replicated data, censored like the real data, against the real one.
 
     There is a panel for each stratum or, in a regression on one factor, for each of its levels.
@@ -39,9 +37,8 @@ def plot_predictive_survival(
             "Intervals do not record the visits that would censor a replicate. Use plot_survival."
         )
     step = max(whole.count // replicates, 1)
-    drawn = posterior_predictive(
-        open_fit(whole.tree.isel(draw=slice(None, None, step)), whole.law), rng
-    )
+    thinned = open_fit(whole.tree.isel(draw=slice(None, None, step)), whole.law)
+    drawn = posterior_predictive(thinned, rng)
     times = drawn.values.reshape(-1, len(data))[:replicates]
     groups = data.grouped() or data
     collection, axes = wrapped(len(groups.strata), "strata")
@@ -54,14 +51,8 @@ def plot_predictive_survival(
             seen = Outcome(outcome.entry, exits, exits, (replicate <= limit).astype(int))
             curve = kaplan_meier_of(seen.given(given))
             plot.step(grid, curve(grid)[0], where="post", color=COLORS[0], lw=0.6, alpha=0.3)
-        plot.step(
-            grid,
-            kaplan_meier_of(outcome.given(given))(grid)[0],
-            where="post",
-            color="black",
-            lw=1.6,
-            label="Data",
-        )
+        curve = kaplan_meier_of(outcome.given(given))
+        plot.step(grid, curve(grid)[0], where="post", color="black", lw=1.6, label="Data")
         plot.set(title=literal(name), xlabel=literal(data.time_name), ylim=(0, 1.02))
     axes[0].plot([], [], color=COLORS[0], lw=0.8, label="Replicates")
     axes[0].set_ylabel("Kaplan–Meier estimate")

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import xarray as xr
 
-from ..core.numerics.display import ShownAsTable
-from ..models.levy.conditions import Conditions, check_conditions
-from ..models.levy.law import HazardLaw
+from ..core.data.frames import FrameLike
+from ..core.law import Conditions
+from ..core.numerics.arrays import Seed
+from ..core.numerics.messages import ShownAsTable
 from ..posterior.bands import band, posterior_median
 from ..posterior.description import law_of
-from ..posterior.plots.canvas import COLORS, literal, panels
+from ..posterior.fit import FitLike
+from ..posterior.plots.canvas import COLORS, Plot, literal, panels
 from ..posterior.sampling import sample
 
 
@@ -30,7 +33,7 @@ class Sensitivity(ShownAsTable):
         columns = band(self.draws).to_dataset("bound").assign(estimate=posterior_median(self.draws))
         return columns.reset_coords(drop=True).to_dataframe()[["estimate", "lower", "upper"]]
 
-    def plot(self) -> Any:
+    def plot(self) -> Plot:
         collection, ((plot,),) = panels(1, 1, (6.0, 3.6))
         table, name = self.table, str(self.draws.dims[0])
         others = [level for level in table.index.names if level != name]
@@ -38,27 +41,23 @@ class Sensitivity(ShownAsTable):
         for index, (key, rows) in enumerate(groups):
             values = rows.index.get_level_values(name) * 1.12 ** (index - (len(groups) - 1) / 2)
             errors = np.abs(rows[["lower", "upper"]].to_numpy().T - rows["estimate"].to_numpy())
-            style = {
-                "color": COLORS[index % len(COLORS)],
-                "label": literal(", ".join(map(str, key))),
-            }
-            plot.errorbar(values, rows["estimate"], errors, fmt="o-", **style)
-        plot.set(
-            xscale="log", xlabel=name, ylabel=literal(f"{self.draws.name}: median, 95% interval")
-        )
+            color, label = COLORS[index % len(COLORS)], literal(", ".join(map(str, key)))
+            plot.errorbar(values, rows["estimate"], errors, fmt="o-", color=color, label=label)
+        ylabel = literal(f"{self.draws.name}: median, 95% interval")
+        plot.set(xscale="log", xlabel=name, ylabel=ylabel)
         if others:
             plot.legend(frameon=False, fontsize="small")
         return collection
 
 
 def prior_sensitivity(
-    factory: Callable[..., Any],
+    factory: Callable[..., pm.Model],
     formula: str,
-    data: Any,
+    data: FrameLike,
     estimand: Callable[[xr.DataTree], xr.DataArray],
     values: Sequence[float] = (0.1, 1.0, 10.0, 100.0),
     *,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     **options: Any,
 ) -> Sensitivity:
     """Refit at each concentration (for `polya_tree`, precision), and collect an estimand.
@@ -75,17 +74,12 @@ def prior_sensitivity(
     return Sensitivity(xr.concat(draws, pd.Index(values, name=name)))
 
 
-def process_conditions(model: Any) -> Conditions:
+def process_conditions(model: pm.Model | FitLike) -> Conditions:
     """Check a model's (or a fit's) Lévy prior against conditions (a) and (b) of the theorem.
 
     Where (b) fails because g(0) = 0, as for any compound Poisson prior, the result has the bias
     on these data in standard errors.
     """
     law = law_of(model)
-    if not isinstance(law, HazardLaw):
-        raise ValueError(
-            "The conditions are about Lévy priors, such as beta_process or compound_poisson."
-        )
-    return max(
-        (check_conditions(law.process, sets) for sets in law.risk_sets), key=lambda c: c.bias or 0
-    )
+    law.require("Lévy", "The conditions are about Lévy priors")
+    return law.conditions()

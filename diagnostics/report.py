@@ -4,7 +4,6 @@ import html
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from ..core.numerics.arrays import Array
@@ -27,6 +26,7 @@ THRESHOLDS = {
 A shift of 0.4 standard errors takes a 95% interval's coverage to 93%, and one of 0.8 to 87%.
 """
 _RATIOS = ("scale", "supremum")
+_SHOWN = {"float_format": "{:.3g}".format, "max_rows": 30}
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,26 +54,19 @@ class Report:
     @cached_property
     def _findings(self) -> list[tuple[int, str, str]]:
         """The grade (1 doubtful, 2 fails), the part, and the words for each large effect."""
-        subjects = [
-            ("coefficients", f"The posterior of {n}", row)
-            for n, row in self.coefficients.iterrows()
-        ]
-        subjects += [("coefficients", "The coefficients", self.joint)] * (
-            len(self.coefficients) > 1
-        )
+        rows = self.coefficients.iterrows()
+        subjects = [("coefficients", f"The posterior of {name}", row) for name, row in rows]
+        subjects += [("coefficients", "The coefficients", self.joint)] * (len(subjects) > 1)
         subjects += [("curve", f"The curve {name!r}", row) for name, row in self.curve.iterrows()]
         findings = []
         for part, subject, values in subjects:
             for name, (doubtful, fails, words) in THRESHOLDS.items():
                 if name in values:
                     value = values[name]
-                    size = (
-                        np.exp(abs(np.log(max(value, 1e-300)))) if name in _RATIOS else abs(value)
-                    )
+                    size = max(value, 1 / max(value, 1e-300)) if name in _RATIOS else abs(value)
                     if not size <= doubtful:
-                        findings.append(
-                            (1 + (size > fails), part, f"{subject} {words.format(value)}.")
-                        )
+                        finding = f"{subject} {words.format(value)}."
+                        findings.append((1 + (size > fails), part, finding))
         return sorted(findings, key=lambda finding: -finding[0])
 
     @property
@@ -99,42 +92,27 @@ class Report:
             ]
         found = [words for _, _, words in self._findings]
         more = [f"{len(found) - 8} more effects are too large; see the tables."] * (len(found) > 8)
-        return [
-            *self.obstacles,
-            *found[:8],
-            *more,
-            *(self.advice[part] for part in self.parts_at_fault if part in self.advice),
-        ]
+        advice = [self.advice[part] for part in self.parts_at_fault if part in self.advice]
+        return [*self.obstacles, *found[:8], *more, *advice]
 
     def _tables(self) -> dict[str, pd.DataFrame]:
         tables = {
-            "Coefficients": self.coefficients,
-            "Curve": self.curve,
-            "Functionals": self.functionals,
+            name.title(): getattr(self, name) for name in ("coefficients", "curve", "functionals")
         }
         hidden = ["shift_floor", "scale_floor", "ks_floor"]
-        return {
-            name: t.drop(columns=hidden, errors="ignore") for name, t in tables.items() if len(t)
-        }
+        return {k: t.drop(columns=hidden, errors="ignore") for k, t in tables.items() if len(t)}
 
     def _heading(self) -> str:
-        return f"Bernstein–von Mises: {self.verdict}" + (
-            f" (against {self.reference})" if self.reference else ""
-        )
+        against = f" (against {self.reference})" if self.reference else ""
+        return f"Bernstein–von Mises: {self.verdict}{against}"
 
     def __repr__(self) -> str:
-        tables = [
-            f"\n{name}\n{t.to_string(float_format='{:.3g}'.format, max_rows=30)}"
-            for name, t in self._tables().items()
-        ]
+        tables = [f"\n{name}\n{t.to_string(**_SHOWN)}" for name, t in self._tables().items()]
         return "\n".join([self._heading(), *(f"- {reason}" for reason in self.reasons), *tables])
 
     def _repr_html_(self) -> str:
         reasons = "".join(f"<li>{html.escape(reason)}</li>" for reason in self.reasons)
-        tables = [
-            f"<h5>{name}</h5>{t.to_html(float_format='{:.3g}'.format, max_rows=30)}"
-            for name, t in self._tables().items()
-        ]
-        return (
-            f"<div><h4>{html.escape(self._heading())}</h4><ul>{reasons}</ul>{''.join(tables)}</div>"
+        tables = "".join(
+            f"<h5>{name}</h5>{t.to_html(**_SHOWN)}" for name, t in self._tables().items()
         )
+        return f"<div><h4>{html.escape(self._heading())}</h4><ul>{reasons}</ul>{tables}</div>"

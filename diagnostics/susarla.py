@@ -1,43 +1,42 @@
 """The Dirichlet process's posterior moments under right censoring, in closed form."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from ..core.bases.choice import fixed_base, hazard_base
+from ..core.bases.choice import BaseChoice, fixed_base, hazard_base
 from ..core.bases.pseudo_events import RULE, reference_dirichlet
-from ..core.data.frames import read_numbers
+from ..core.data.frames import FrameLike, read_numbers
+from ..core.data.intake import Missing, read
 from ..core.data.risk_sets import RiskSets
 from ..core.data.rounding import snap
-from ..core.data.survival_data import read
+from ..core.data.support import Method
 from ..core.numerics.arrays import Array
 from ..core.parameters import positive
 
 
 def susarla_van_ryzin(
     formula: str,
-    data: Any,
-    times: Any,
+    data: FrameLike,
+    times: ArrayLike,
     *,
     concentration: float | None = None,
-    base: Any = None,
-    missing: str = "raise",
+    base: BaseChoice | None = None,
+    missing: Missing = "raise",
 ) -> xr.Dataset:
     """The posterior `mean` and `variance` of S(t) under a Dirichlet process, as (curve, time).
 
     By Theorem 2, S is a product of independent beta variables. The defaults are those of
     `bs.models.dirichlet_process`, and the data may have delayed entry.
     """
-    found = read(formula, data, model="susarla_van_ryzin", supports={"entry"}, missing=missing)
+    found = read(formula, data, Method("susarla_van_ryzin", {"entry"}), missing)
     asked = read_numbers("times", times)
     if concentration is None and base is None:
         priors = [reference_dirichlet(found, k, RULE) for k in range(len(found.strata))]
     else:
         weight = 1.0 if concentration is None else positive("concentration", concentration)
-        priors = [(weight, hazard_base(base and fixed_base(base), found.outcome))] * len(
-            found.strata
-        )
+        shared = weight, hazard_base(base and fixed_base(base), found.outcome)
+        priors = [shared] * len(found.strata)
     times = snap(asked, found.observed_times)
     sets = RiskSets(found.outcome, found.rows.stratum, len(found.strata), breaks=times)
     deaths = np.bincount(sets.layout.death_cell, sets.deaths, len(sets.end))
@@ -58,6 +57,5 @@ def susarla_van_ryzin(
         moments[power, stratum] = np.cumsum(steps)[np.searchsorted(end, last)] + beyond
     mean, dims = np.exp(moments[0]), ("curve", "time")
     variance = np.maximum(mean * (np.exp(moments[1]) - mean), 0.0)
-    return xr.Dataset(
-        {"mean": (dims, mean), "variance": (dims, variance)}, {"curve": found.strata, "time": asked}
-    )
+    coords = {"curve": found.strata, "time": asked}
+    return xr.Dataset({"mean": (dims, mean), "variance": (dims, variance)}, coords)

@@ -1,5 +1,6 @@
 """One factory for each prior. Each takes a formula and a frame, and returns a `pm.Model`."""
 
+from .exponential.factory import exponential_gamma
 from .levy.factory import (
     beta_process,
     compound_poisson,
@@ -7,9 +8,9 @@ from .levy.factory import (
     neutral_to_the_right,
     proportional_hazards,
 )
-from .observables.factory import dirichlet_process, observable_dirichlet
-from .sticks.factory import stick_breaking
-from .trees.factory import exponential_gamma, polya_tree
+from .observables.factory import observable_dirichlet
+from .sticks.factory import dirichlet_process, stick_breaking
+from .trees.factory import polya_tree
 
 __all__ = [
     "beta_process",

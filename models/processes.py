@@ -2,7 +2,13 @@
 
 from ..core.parameters import Piecewise
 from .levy.custom import CustomProcess
-from .levy.processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
+from .levy.processes import (
+    BetaProcess,
+    BetaStacyProcess,
+    CompoundPoisson,
+    GammaProcess,
+    LevyProcess,
+)
 
 __all__ = [
     "BetaProcess",
@@ -10,5 +16,6 @@ __all__ = [
     "CompoundPoisson",
     "CustomProcess",
     "GammaProcess",
+    "LevyProcess",
     "Piecewise",
 ]

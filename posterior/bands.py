@@ -1,7 +1,5 @@
 """Credible bands and contrasts, from the draws of any functional."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 from scipy import stats
@@ -71,7 +69,7 @@ def _simultaneous(values: Array, prob: float) -> Array:
     return bounds
 
 
-def contrast(draws: xr.DataArray, baseline: Any = 0, *, ratio: bool = False) -> xr.DataArray:
+def contrast(draws: xr.DataArray, baseline: str | int = 0, *, ratio: bool = False) -> xr.DataArray:
     """Each other curve minus the `baseline` curve (a label or a position), or divided by it.
 
     Works draw by draw on any functional: `bs.contrast(bs.rmst(fit, 365), "arm=placebo")`.
@@ -91,6 +89,5 @@ def contrast(draws: xr.DataArray, baseline: Any = 0, *, ratio: bool = False) -> 
     if "follow_up" in draws.coords:
         ends = np.minimum(others["follow_up"].values, draws["follow_up"].values[index])
         result = result.assign_coords(follow_up=("curve", ends))
-    return result.assign_coords(curve=names).rename(
-        f"{draws.name}_{'ratio' if ratio else 'difference'}"
-    )
+    kind = "ratio" if ratio else "difference"
+    return result.assign_coords(curve=names).rename(f"{draws.name}_{kind}")

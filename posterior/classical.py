@@ -7,7 +7,6 @@ from ..core.data.outcomes import Outcome
 from ..core.estimators import aalen_johansen_of, kaplan_meier_of, nelson_aalen_of
 from ..core.numerics.arrays import Array
 from ..core.turnbull import turnbull_of
-from ..models.levy.law import HazardLaw
 from .query import Query
 
 _ESTIMATORS = {
@@ -20,11 +19,11 @@ _ESTIMATORS = {
 def group_of(query: Query, curve: int) -> Outcome | None:
     """The fitted rows that have exactly this curve's covariates, if those define a group."""
     data, selection = query.fit.law.data, query.selection
-    if selection.curve is not None or "predictor" in query.fit.draws or query.fit.is_prior:
+    if selection.curve is not None or query.fit.law.predictor.is_supplied or query.fit.is_prior:
         return None
     same = selection.same_covariates(data.rows, curve)
     # With a continuous covariate, those who happen to match it are no group.
-    if not same.any() or (data.design.coefficients and data.grouped() is None):
+    if not same.any() or (data.design.has_covariates and data.grouped() is None):
         return None
     outcome = data.outcome[same]
     return None if outcome.has_intervals and query.given is not None else outcome.given(query.given)
@@ -53,15 +52,14 @@ def _turnbull(group: Outcome, name: str, times: Array) -> Array:
 
 
 def _is_plain_cox(query: Query) -> bool:
-    law, data = query.fit.law, query.fit.law.data
-    if query.fit.is_prior or query.selection.curve is not None or not isinstance(law, HazardLaw):
-        return False
-    return len(law.reference) > 0 and not data.outcome.causes and not data.design.clusters
+    law, is_one_row = query.fit.law, query.selection.curve is None
+    is_cox = law.predictor.is_cox and bool(law.predictor.names) and not law.data.outcome.causes
+    return is_cox and is_one_row and not query.fit.is_prior
 
 
 def _cox(query: Query, curve: int, name: str, times: Array) -> Array:
     data, row = query.fit.law.data, query.selection.rows[[curve]]
-    cox = fit_cox(data, "grouped", reference=row.design[:, 0], reference_offset=row.offset[0])
+    cox = fit_cox(data, "grouped", at=row)
     when, steps = cox.hazard_steps(int(row.stratum[0]))[:2]
     steps = np.append(0.0, steps * (when > (-1 if query.given is None else query.given)))
     totals = np.cumprod(1 - steps) if name == "survival" else np.cumsum(steps)

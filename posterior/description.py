@@ -11,9 +11,10 @@ from pytensor.graph.traversal import ancestors
 from ..core import schema
 from ..core.law import Law
 from ..core.numerics.messages import listing, shortened
+from ..models.graph.priors import describe_distribution
 from ..models.storage.reader import decode, read_record, read_tables, reading
-from ..samplers.spec import LIKELIHOOD, describe_distribution
-from .fit import open_fit
+from ..samplers.spec import LIKELIHOOD
+from .fit import FitLike, open_fit
 
 CHANGES = "bnpsurv_changes"
 """The attribute in which `sample` keeps what the user changed in the model."""
@@ -29,14 +30,14 @@ def open_model(model: Any) -> tuple[Law, dict[str, str]]:
     return decode(record, *read_tables(record, *stored)), record.notes
 
 
-def law_of(model_or_fit: Any) -> Law:
+def law_of(model_or_fit: pm.Model | FitLike) -> Law:
     is_model = isinstance(model_or_fit, pm.Model)
     return open_model(model_or_fit)[0] if is_model else open_fit(model_or_fit).law
 
 
 def changes_to(model: Any, law: Law) -> dict[str, str]:
     """The terms that the user has added, and the variables that the user has fixed."""
-    own, changes = {*law.variables, "frailty_z", LIKELIHOOD}, {}
+    own, changes = {*law.stored, LIKELIHOOD}, {}
     for term in (*model.basic_RVs, *model.potentials):
         if term.name in own:
             continue
@@ -45,22 +46,17 @@ def changes_to(model: Any, law: Law) -> dict[str, str]:
             continue
         above = set(ancestors([term]))
         parents = [free.name for free in model.free_RVs if free in above]
-        kind = (
-            "a Potential"
-            if term in model.potentials
-            else "observed, " + describe_distribution(term)
-        )
+        is_potential = term in model.potentials
+        kind = "a Potential" if is_potential else f"observed, {describe_distribution(term)}"
         changes[term.name] = f"{kind}; it depends on {listing(parents) or 'no variable'}"
     for name in own & set(model.named_vars) - {LIKELIHOOD}:
         if model[name] not in (*model.free_RVs, *model.deterministics):
             value = model.rvs_to_values.get(model[name], model[name]).eval()
-            changes["coefficients" if name == "beta" else name] = (
-                f"fixed at {shortened(str(value))}"
-            )
+            changes[law.stored[name].title or name] = f"fixed at {shortened(str(value))}"
     return changes
 
 
-def describe_prior(fit: Any) -> pd.Series:
+def describe_prior(fit: FitLike | pm.Model) -> pd.Series:
     """The prior that a fit or a model was built with: defaults filled in, and your own terms."""
     if isinstance(fit, pm.Model):
         law, notes = open_model(fit)
@@ -85,7 +81,5 @@ class _Description(pd.Series):  # type: ignore[misc]
     def __repr__(self) -> str:
         width = max(map(len, self.index))
         lines = [f"{name:<{width}}  {text}" for name, text in self.items()]
-        unknown = (
-            "PyMC's results do not record terms added to a model. Describe the model for those."
-        )
+        unknown = "PyMC's results do not record terms added to a model. Describe the model itself."
         return "\n".join(lines if self.attrs.get("is_whole", True) else [*lines, unknown])

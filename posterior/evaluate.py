@@ -7,16 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.curves.interface import CurveRequest, Curves
-from ..core.curves.steps import StepCurves
-from ..core.numerics.arrays import Array, Draws, batches, group_rows
+from ..core.numerics.arrays import LARGEST_RESULT, Array, batches, group_rows, select_draws
 from ..core.numerics.compiling import in_threads
 from ..core.numerics.progress import tracked
-from ..models.levy.law import HazardLaw
 from .fit import Fit
 from .newdata import Selection
 
-MOST_VALUES = 250_000_000
-"""The largest result, in numbers: 2 GB."""
 _BATCH_VALUES = 600_000
 _LARGEST_BATCH = 256
 
@@ -29,11 +25,11 @@ class Batch(NamedTuple):
 
 
 def refuse_if_too_large(fit: Fit, curves: int, width: int) -> None:
-    if (size := fit.count * curves * width) > MOST_VALUES:
+    if (size := fit.count * curves * width) > LARGEST_RESULT:
         raise ValueError(
             f"{fit.count:,} draws × {curves:,} curves × {width:,} values would take "
-            f"{size * 8e-9:,.1f} GB; the limit is {MOST_VALUES * 8e-9:.0f} GB. Ask for fewer, thin "
-            "the fit with fit.sel(draw=slice(None, None, 10)), summarise in chunks with "
+            f"{size * 8e-9:,.1f} GB; the limit is {LARGEST_RESULT * 8e-9:.0f} GB. Ask for fewer, "
+            "thin the fit with fit.sel(draw=slice(None, None, 10)), summarise in chunks with "
             "bs.survival_table, or average with newdata=bs.Population(…)."
         )
 
@@ -56,12 +52,12 @@ def evaluate(
         groups = [part for part in group_rows(rows.stratum, len(law.data.strata)) if len(part)]
     tasks, sizes = [], np.zeros(0) if curve is None else np.bincount(curve)
     for members in groups:
-        own = request
+        own = replace(request, from_prior=fit.is_prior)
         if curve is not None and selection.averages:
             targets, counts = np.unique(curve[members], return_counts=True)
-            own = replace(request, share=float((counts / sizes[targets]).max()))
+            own = replace(own, share=float((counts / sizes[targets]).max()))
         work = law.work(fit.draws, int(rows.stratum[members[0]]), own)
-        for_rows = len(members) * (width + law.work_per_row())
+        for_rows = len(members) * (width + law.work_per_row)
         # However long the paths, a few at a time share the scratch memory and the design matrix.
         size = min(max(_BATCH_VALUES // (work + for_rows), 4 * (for_rows < work)), _LARGEST_BATCH)
         tasks += [(Batch(part, members), own) for part in batches(fit.count, size)]
@@ -78,8 +74,8 @@ def evaluate(
         return results
 
     result = np.zeros((fit.count, len(selection.labels), width))
-    outputs = tracked(in_threads(run, tasks, cores), len(tasks), "Drawing curves", progressbar)
-    for results, (task, _) in zip(outputs, tasks, strict=True):
+    outputs = zip(in_threads(run, tasks, cores), tasks, strict=True)
+    for results, (task, _) in tracked(outputs, len(tasks), "Drawing curves", progressbar):
         for targets, values in results:
             result[task.draws, targets] += values
     if curve is not None and selection.averages:
@@ -90,30 +86,15 @@ def evaluate(
 def _chunks(
     fit: Fit, selection: Selection, request: CurveRequest, width: int, task: Batch
 ) -> Iterator[tuple[Batch, Curves]]:
-    draws = {name: values[task.draws] for name, values in fit.draws.items()}
+    law, draws = fit.law, select_draws(fit.draws, task.draws)
     if selection.start is not None:
-        yield task, _along_path(fit, draws, selection, request, task.rows)
+        rows, starts = selection.rows[task.rows], selection.start[task.rows]
+        yield task, law.curve_along(draws, rows, starts, request)
         return
     # Each chunk draws the path again, so it is kept at least as large as the data.
-    for chunk in batches(
-        len(task.rows), max(8 * _BATCH_VALUES // width, len(fit.law.data) // width)
-    ):
+    for chunk in batches(len(task.rows), max(8 * _BATCH_VALUES, len(law.data)) // width):
         members = task.rows[chunk]
+        rows = selection.rows[members]
         if selection.predictor is not None:
-            draws["new_predictor"] = selection.predictor[task.draws, members]
-        curves = fit.law.curves(draws, selection.rows[members], request, fit.is_prior)
-        yield Batch(task.draws, members), curves
-
-
-def _along_path(
-    fit: Fit, draws: Draws, path: Selection, request: CurveRequest, members: Array
-) -> Curves:
-    """One curve, whose jumps take the weights of the row that is in force at their time."""
-    law, rows = fit.law, path.rows[members]
-    assert isinstance(law, HazardLaw)
-    assert path.start is not None
-    weights = law.weights(draws, rows)
-    jumps, known_until = law.jumps(draws, int(rows.stratum[0]), request, weights, fit.is_prior)
-    period = np.searchsorted(path.start[members][1:], jumps.time)
-    jumps = jumps._replace(label=(jumps.label + law.causes * period).astype(np.int16))
-    return StepCurves(jumps, weights.reshape(len(weights), 1, -1), law.causes, known_until)
+            rows = replace(rows, offset=rows.offset + selection.predictor[task.draws, members])
+        yield Batch(task.draws, members), law.curves(draws, rows, request)

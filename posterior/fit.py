@@ -7,10 +7,9 @@ import numpy as np
 import xarray as xr
 
 from ..core import schema
-from ..core.law import Law
+from ..core.law import PATH_SEED, Law
 from ..core.numerics.arrays import Array, Draws
-from ..core.numerics.messages import SamplingWarning, listing, warn
-from ..models.levy.engine.path_check import paths_reproduce
+from ..core.numerics.messages import listing
 from ..models.storage.migrations import are_respelled_strata
 from ..models.storage.reader import decode, read_record, read_tables, reading, require
 
@@ -39,13 +38,27 @@ class Fit:
         shape = [len(labels) for labels in coords.values()]
         return xr.DataArray(values.reshape(shape), coords, tuple(coords), name)
 
+    @property
+    def coefficients(self) -> xr.DataArray:
+        """The log hazard ratios; there may be none."""
+        effects = self.law.predictor
+        return self.label(effects.coefficients(self.draws), "beta", coef=list(effects.names))
+
+
+type FitLike = xr.DataTree | Fit
+"""A result of sampling. Inside the library, it may be open already."""
+
+
+def group_of_fit(fit: xr.DataTree, name: str) -> xr.Dataset:
+    return fit[name].to_dataset() if name in fit.children else xr.Dataset()
+
 
 def flat(variable: xr.DataArray, *dims: str) -> Array:
     values = variable.transpose(*_SAMPLE_DIMS, *dims, ...).values
     return np.asarray(values, dtype=float).reshape(-1, *values.shape[2:])
 
 
-def open_fit(fit: Any, law: Law | None = None) -> Fit:
+def open_fit(fit: FitLike, law: Law | None = None) -> Fit:
     """Read the posterior, or the prior if the result has no posterior."""
     if isinstance(fit, Fit):
         return fit
@@ -55,24 +68,16 @@ def open_fit(fit: Any, law: Law | None = None) -> Fit:
     tables = read_tables(record, *stored)
     law = law or decode(record, *tables)
     name = "posterior" if "posterior" in fit.children else "prior"
-    group = _with_all_variables(
-        fit[name].to_dataset() if name in fit.children else None, constants, law
-    )
+    group = _with_all_variables(group_of_fit(fit, name), constants, law)
     _require_whole(group, law, record.format)
-    draws = {variable: flat(group[variable], *dims) for variable, dims in law.dims.items()}
+    draws = {key: flat(group[key], *variable.coords) for key, variable in law.variables.items()}
     _require_possible(draws, law)
-    if not paths_reproduce(record.paths):
-        warn(
-            "This release cannot reproduce the paths of the release that made the fit. They were "
-            "redrawn from the same posterior, so results differ by Monte Carlo error.",
-            SamplingWarning,
-        )
     if name == "posterior":
         law.check_draws(draws)
     return Fit(law, group, draws, name == "prior", record.notes, fit)
 
 
-def _constants(fit: Any) -> xr.Dataset:
+def _constants(fit: object) -> xr.Dataset:
     if not isinstance(fit, xr.DataTree) or (not fit.children and "draw" in fit.dims):
         got = "one group of it" if isinstance(fit, xr.DataTree) else f"a {type(fit).__name__}"
         raise TypeError(
@@ -80,9 +85,7 @@ def _constants(fit: Any) -> xr.Dataset:
             f'xr.load_datatree("fit.nc"), but got {got}. az.thin and az.extract leave out the '
             "model and its data; to thin a fit, use fit.sel(draw=slice(None, None, 10))."
         )
-    constants = (
-        fit["constant_data"].to_dataset() if "constant_data" in fit.children else xr.Dataset()
-    )
+    constants = group_of_fit(fit, "constant_data")
     if schema.RECORD_TEXT not in constants.variables:
         raise ValueError(
             "This is not a fit of a bnpsurv model: its constant_data group has no record of one."
@@ -103,28 +106,21 @@ def _one_copy(constants: xr.Dataset, name: str) -> xr.DataArray | None:
     return table.isel({dim: 0 for dim in _SAMPLE_DIMS if table.sizes.get(dim)})
 
 
-def _with_all_variables(group: xr.Dataset | None, constants: xr.Dataset, law: Law) -> xr.Dataset:
+def _with_all_variables(group: xr.Dataset, constants: xr.Dataset, law: Law) -> xr.Dataset:
     """The group with each of the law's variables along chain, draw and its own dimensions."""
-    group = xr.Dataset() if group is None else group
     if group.variables and not set(_SAMPLE_DIMS) <= set(group.coords):
         raise ValueError(
             "These are not draws: the fit has no chain or no draw coordinate, as after a mean over "
             "them. Ask the whole fit for the curves, and then summarise those."
         )
-    group = group.reset_coords(
-        [
-            k
-            for k, v in group.coords.items()
-            if k in law.dims or (k not in group.dims and v.ndim > 1)
-        ]
-    )
-    group = group.expand_dims(
-        [dim for dim in _SAMPLE_DIMS if dim in group and dim not in group.dims]
-    )
-    for name in law.dims.keys() - {"path_seed", *group}:
+    hidden = (k for k, v in group.coords.items() if k not in group.dims and v.ndim > 1)
+    group = group.reset_coords({*hidden, *law.variables} & set(group.coords))
+    selected = [dim for dim in _SAMPLE_DIMS if dim in group and dim not in group.dims]
+    group = group.expand_dims(selected)
+    for name in law.variables.keys() - {PATH_SEED, *group}:
         if name in constants and group.variables:  # fixed by pm.do
             group[name] = _one_copy(constants, name).expand_dims(group[list(_SAMPLE_DIMS)].coords)  # type: ignore[union-attr]
-    if absent := [name for name in law.dims if name not in group]:
+    if absent := [name for name in law.variables if name not in group]:
         raise ValueError(
             f"The fit has no draws of {listing(absent)}, which its curves are made from."
         )
@@ -133,7 +129,8 @@ def _with_all_variables(group: xr.Dataset | None, constants: xr.Dataset, law: La
 
 def _require_whole(group: xr.Dataset, law: Law, version: int) -> None:
     """Selecting or sorting along any dimension but chain and draw would give other curves."""
-    for dim, labels in law.coords.items():
+    coords = {dim: v for own in law.variables.values() for dim, v in own.coords.items()}
+    for dim, labels in coords.items():
         stored = group[dim].values if group.sizes.get(dim) == len(labels) else None
         may_differ = stored is not None and dim == "stratum" and version < 3
         if may_differ and are_respelled_strata(list(map(str, group[dim].values)), labels):
@@ -144,13 +141,12 @@ def _require_whole(group: xr.Dataset, law: Law, version: int) -> None:
                 "and draws can be selected."
             )
     with reading():
-        for name, dims in law.dims.items():
-            variable = group[name]
-            require(set(variable.dims) == {*_SAMPLE_DIMS, *dims}, f"{name} has other dimensions")
+        for name, own in law.variables.items():
+            variable, dims = group[name], {*_SAMPLE_DIMS, *own.coords}
+            require(set(variable.dims) == dims, f"{name} has other dimensions")
             require(variable.dtype.kind in "fiu" and variable.size, f"{name} holds no numbers")
-        require(
-            sum(group[name].size for name in law.dims) <= _MOST_VALUES, "its draws are too large"
-        )
+        size = sum(group[name].size for name in law.variables)
+        require(size <= _MOST_VALUES, "its draws are too large")
 
 
 def _require_possible(draws: Draws, law: Law) -> None:
@@ -163,5 +159,5 @@ def _require_possible(draws: Draws, law: Law) -> None:
                 "have the same number of draws."
             )
         with reading():
-            is_possible = least >= 0 if name in law.positive else -np.inf < least <= most < np.inf
+            is_possible = least >= 0 if law.variables[name].positive else np.isfinite([least, most])
             require(is_possible, f"some draws of {name} are impossible")

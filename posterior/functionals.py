@@ -13,15 +13,14 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..core.curves.interface import CurveRequest, Curves
-from ..core.curves.steps import StepCurves
 from ..core.data.frames import read_numbers
-from ..core.numerics.arrays import Array
+from ..core.numerics.arrays import Array, Times
 from ..core.numerics.messages import listing
-from ..models.observables.law import ObservableLaw
-from .fit import open_fit
-from .newdata import Selection, select
+from .fit import FitLike, open_fit
+from .newdata import NewData, Selection, select
 from .query import Query
 
 _VANISHED = 800.0  # exp(−800) is 0
@@ -34,13 +33,11 @@ def _over_times(
     exact = query.snapped(asked)
     depth = _VANISHED if name in ("survival", "cumulative_incidence") else np.inf
     request = CurveRequest(query.start, float(exact.max()), depth)
-    return query.result(
-        name, request, lambda curves: compute(curves, exact), times, time=asked, **more
-    )
+    return query.result(name, request, lambda own: compute(own, exact), times, time=asked, **more)
 
 
 def survival(
-    fit: Any, times: Any = None, newdata: Any = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
 ) -> xr.DataArray:
     """S(t) = P(X > t). The default times are the observed ones, while every curve is followed."""
     query = Query(fit, newdata, given)
@@ -52,7 +49,7 @@ def survival(
 
 
 def cumulative_hazard(
-    fit: Any, times: Any = None, newdata: Any = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
 ) -> xr.DataArray:
     """Λ(t), of all causes together. Where the curve jumps, S = Π(1 − dΛ) and Λ is not −log S."""
     query = Query(fit, newdata, given)
@@ -66,7 +63,7 @@ def cumulative_hazard(
 
 
 def cumulative_incidence(
-    fit: Any, times: Any = None, newdata: Any = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
 ) -> xr.DataArray:
     """P(an event of each cause by t), with a last dimension `cause`. They sum to 1 − S(t)."""
     query = Query(fit, newdata, given)
@@ -75,36 +72,30 @@ def cumulative_incidence(
         raise ValueError("cumulative_incidence needs a fit of CompetingRisks(time, cause).")
 
     def compute(curves: Curves, times: Array) -> Array:
-        assert isinstance(curves, StepCurves)
         return curves.incidence(-1.0 if given is None else query.start, times)[..., : len(causes)]
 
     return _over_times(query, "cumulative_incidence", times, compute, cause=causes)
 
 
-def censoring_survival(fit: Any, times: Any = None, newdata: Any = None) -> xr.DataArray:
+def censoring_survival(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.DataArray:
     """P(censoring time > t), for `observable_dirichlet`. At a tie, events come first."""
     query = Query(fit, newdata, None)
-    if not isinstance(query.fit.law, ObservableLaw):
-        raise ValueError("Of the models, observable_dirichlet has a law for the censoring time.")
+    query.fit.law.require("censoring", "This model has no law for the censoring time")
 
     def compute(curves: Curves, times: Array) -> Array:
-        assert isinstance(curves, StepCurves)
-        return np.exp(StepCurves(curves.jumps, 1 - curves.weights).log_survival(times))
+        return np.exp(curves.of_censoring().log_survival(times))
 
     return _over_times(query, "censoring_survival", times, compute)
 
 
-def _smooth_query(fit: Any, newdata: Any) -> Query:
+def _smooth_query(fit: FitLike, newdata: NewData) -> Query:
     query = Query(fit, newdata, None)
-    if not query.fit.law.has_density:
-        raise ValueError(
-            "This prior's curves fall by jumps, and have no density or hazard rate. Use "
-            "cumulative_hazard, or fit polya_tree or stick_breaking with a kernel."
-        )
+    reason = "This prior's curves fall by jumps, so they have a cumulative_hazard but no density"
+    query.fit.law.require("density", f"{reason} or hazard rate")
     return query
 
 
-def density(fit: Any, times: Any = None, newdata: Any = None) -> xr.DataArray:
+def density(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.DataArray:
     """The lifetime's density, for priors that have one."""
 
     def compute(curves: Curves, times: Array) -> Array:
@@ -113,14 +104,14 @@ def density(fit: Any, times: Any = None, newdata: Any = None) -> xr.DataArray:
     return _over_times(_smooth_query(fit, newdata), "density", times, compute)
 
 
-def hazard(fit: Any, times: Any = None, newdata: Any = None) -> xr.DataArray:
+def hazard(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.DataArray:
     """The hazard rate, for priors that have a density."""
     query = _smooth_query(fit, newdata)
     query.refuse_average("hazard")
     return _over_times(query, "hazard", times, lambda curves, at: np.exp(curves.log_hazard(at)))
 
 
-def quantiles_of(query: Query, q: Any) -> xr.DataArray:
+def quantiles_of(query: Query, q: ArrayLike) -> xr.DataArray:
     query.refuse_average("quantile")
     levels = read_numbers("q", q)
     if not ((levels > 0) & (levels < 1)).all():
@@ -143,7 +134,7 @@ def _warn_of_late_quantiles(query: Query, times: xr.DataArray) -> xr.DataArray:
 
 
 def quantile(
-    fit: Any, q: Any = 0.5, newdata: Any = None, *, given: float | None = None
+    fit: FitLike, q: ArrayLike = 0.5, newdata: NewData = None, *, given: float | None = None
 ) -> xr.DataArray:
     """The first time at which S(t) ≤ 1 − q.
 
@@ -153,7 +144,7 @@ def quantile(
     return _warn_of_late_quantiles(query, quantiles_of(query, q))
 
 
-def median_residual_life(fit: Any, t0: Any, newdata: Any = None) -> xr.DataArray:
+def median_residual_life(fit: FitLike, t0: ArrayLike, newdata: NewData = None) -> xr.DataArray:
     """The median of X − t0 among those with X > t0."""
     opened, parts = open_fit(fit), []
     selection: Selection = select(opened, newdata)
@@ -163,7 +154,9 @@ def median_residual_life(fit: Any, t0: Any, newdata: Any = None) -> xr.DataArray
     return xr.concat(parts, "t0").transpose(..., "t0") if np.ndim(t0) else parts[0]
 
 
-def rmst(fit: Any, tau: Any, newdata: Any = None, *, given: float | None = None) -> xr.DataArray:
+def rmst(
+    fit: FitLike, tau: ArrayLike, newdata: NewData = None, *, given: float | None = None
+) -> xr.DataArray:
     """The restricted mean survival time ∫ S(t) dt up to `tau`, from 0 or from `given`."""
     query = Query(fit, newdata, given)
     asked = query.times("tau", read_numbers("tau", tau))
@@ -173,6 +166,5 @@ def rmst(fit: Any, tau: Any, newdata: Any = None, *, given: float | None = None)
         query.log_survival_at_start(curves)
         return curves.area(-1.0 if given is None else query.start, ends)[..., index]
 
-    return query.result(
-        "rmst", CurveRequest(query.start, ends[-1], _VANISHED), compute, tau, tau=asked
-    )
+    request = CurveRequest(query.start, ends[-1], _VANISHED)
+    return query.result("rmst", request, compute, tau, tau=asked)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,11 @@ import xarray as xr
 
 from ..core.data.columns import Column, as_numbers, label, take
 from ..core.data.design import Rows
-from ..core.data.design_checks import REGRESSION_MODELS
-from ..core.data.frames import Frame
+from ..core.data.frames import Frame, FrameLike
 from ..core.data.rounding import snap
 from ..core.data.spelling import twins_of
+from ..core.data.support import supporting
 from ..core.numerics.arrays import Array
-from ..models.levy.law import HazardLaw
 from .fit import Fit, flat
 
 
@@ -27,8 +25,8 @@ class Population:
     have if all were in arm A, and if all were in arm B. `data` defaults to the fitted rows.
     """
 
-    data: Any = None
-    vary: Any = None
+    data: FrameLike | None = None
+    vary: FrameLike | None = None
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class CovariatePath:
     The first row starts at 0. `by` names a column that tells several paths apart.
     """
 
-    data: Any
+    data: FrameLike
     start: str = "start"
     by: str | None = None
 
@@ -51,7 +49,7 @@ class Predictor:
     """
 
     draws: xr.DataArray
-    data: Any = None
+    data: FrameLike | None = None
 
 
 @dataclass(frozen=True)
@@ -78,10 +76,17 @@ class Selection:
         """The same curves, for a caller that deals with the end of follow-up itself."""
         return replace(self, checked=False)
 
+    def part(self, chosen: slice) -> "Selection":
+        """Some of the curves, where each is one row."""
+        predictor = None if self.predictor is None else self.predictor[:, chosen]
+        rows, labels = self.rows[chosen], self.labels[chosen]
+        return replace(self, rows=rows, labels=labels, predictor=predictor)
+
     def same_covariates(self, rows: Rows, curve: int) -> Array:
         """Which of the given rows have exactly this curve."""
         own = self.rows[[curve]]
         same = (rows.stratum == own.stratum) & (rows.offset == own.offset)
+        same &= (rows.inputs == own.inputs).all(axis=0)
         return same & (rows.cluster == own.cluster) & (rows.design == own.design).all(axis=0)
 
     def follow_up(self, fit: Fit) -> Array:
@@ -90,7 +95,10 @@ class Selection:
         return by_row if self.curve is None else pd.Series(by_row).groupby(self.curve).min().values
 
 
-def select(fit: Fit, newdata: Any) -> Selection:
+type NewData = FrameLike | Population | CovariatePath | Predictor | Selection | None
+
+
+def select(fit: Fit, newdata: NewData) -> Selection:
     if isinstance(newdata, Selection):
         return newdata
     if newdata is None:
@@ -107,8 +115,8 @@ def select(fit: Fit, newdata: Any) -> Selection:
 
 def _default(fit: Fit) -> Selection:
     data, (rows, labels) = fit.law.data, fit.law.default_rows()
-    adjusted = data.design.terms.columns("covariates", "offset") or "predictor" in fit.draws
-    if not adjusted or labels != data.strata:
+    adjusted = data.design.terms.columns("covariates", "offset", "input")
+    if not (adjusted or fit.law.predictor.is_supplied) or labels != data.strata:
         return Selection(rows, labels)
     # Under the name of a group alone, this curve would pass for the group's average.
     labels = ["reference"] if labels == ["all"] else labels
@@ -118,18 +126,16 @@ def _default(fit: Fit) -> Selection:
 
 def own_rows(fit: Fit) -> Selection:
     """One curve for each row of the fitted data."""
-    data = fit.law.data
-    labels = list(map(str, data.positions))
-    return Selection(data.rows, labels, predictor=fit.draws.get("predictor"))
+    return Selection(fit.law.data.rows, list(map(str, fit.law.data.positions)))
 
 
 def _code(fit: Fit, columns: Mapping[str, Column], count: int) -> Rows:
-    if "predictor" in fit.draws:
+    if fit.law.predictor.is_supplied:
         raise ValueError("This model has a predictor of its own. Pass newdata=bs.Predictor(draws).")
     return fit.law.data.design.code(columns, count)
 
 
-def _read(fit: Fit, data: Any, extra: Sequence[str] = ()) -> tuple[dict[str, Column], int]:
+def _read(fit: Fit, data: FrameLike, extra: Sequence[str] = ()) -> tuple[dict[str, Column], int]:
     """The formula's columns and any `extra`, and the number of rows. Lone values are repeated."""
     if isinstance(data, Mapping):
         lone = {k for k, v in data.items() if np.ndim(v) == 0}
@@ -151,7 +157,7 @@ def _read(fit: Fit, data: Any, extra: Sequence[str] = ()) -> tuple[dict[str, Col
         )
     columns = frame.read([*used, *extra])
     # A row with nothing but a missing cluster is a question, where nothing else is needed.
-    needs_values = fit.law.data.design.terms.columns("covariates", "offset", "strata")
+    needs_values = fit.law.data.design.terms.columns("covariates", "offset", "input", "strata")
     if columns and needs_values and not isinstance(data, Mapping):
         kept = np.flatnonzero(~frame.empty_rows(columns))
         if 0 < len(kept) < count:
@@ -179,10 +185,7 @@ def _population(fit: Fit, population: Population) -> Selection:
         if data.subject.max() + 1 < len(data):
             raise ValueError("With start-stop rows, pass the population with one row a subject.")
         if population.vary is None:
-            own = own_rows(fit)
-            return Selection(
-                own.rows, ["population"], np.zeros(len(data), int), None, own.predictor
-            )
+            return Selection(data.rows, ["population"], np.zeros(len(data), int))
         columns, count = data.columns, len(data)
     else:
         columns, count = _read(fit, population.data)
@@ -198,8 +201,7 @@ def _population(fit: Fit, population: Population) -> Selection:
 
 
 def _path(fit: Fit, path: CovariatePath) -> Selection:
-    if not isinstance(fit.law, HazardLaw):
-        raise ValueError(f"Covariate paths need one of {REGRESSION_MODELS}.")
+    fit.law.require("covariate paths", "Covariate paths need a model of the hazard")
     columns, count = _read(fit, path.data, [path.start, *([path.by] if path.by else [])])
     start = snap(as_numbers(path.start, columns[path.start]), fit.law.data.observed_times)
     curve, names = pd.factorize(columns[path.by] if path.by else np.zeros(count))
@@ -218,14 +220,11 @@ def _path(fit: Fit, path: CovariatePath) -> Selection:
 
 
 def _predictor(fit: Fit, predictor: Predictor) -> Selection:
-    if "predictor" not in fit.draws:
-        raise ValueError("Predictor is for models built with bs.models.proportional_hazards.")
+    if not fit.law.predictor.is_supplied:
+        raise ValueError(f"Predictor is for models built with {supporting('own predictor')}.")
     draws = predictor.draws
-    if (
-        not isinstance(draws, xr.DataArray)
-        or not {"chain", "draw"} <= set(draws.dims)
-        or draws.ndim > 3
-    ):
+    dims = set(draws.dims) if isinstance(draws, xr.DataArray) else set()
+    if not {"chain", "draw"} <= dims or len(dims) > 3:
         raise ValueError("The predictor's draws must be a DataArray of (chain, draw, row).")
     draws = xr.align(draws, fit.group[["chain", "draw"]], join="right")[0]
     values = flat(draws).reshape(fit.count, -1)

@@ -1,18 +1,15 @@
 """What a fresh fit shows to ArviZ, and is judged on: its parameters and a few values of S(t)."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
-from ..core.curves.interface import CurveRequest
-from ..core.law import GibbsLaw
+from ..core.curves.interface import CurveRequest, Curves, PathTooLong
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import SamplingWarning, warn
-from ..models.levy.engine.paths import PathTooLong
 from ..samplers.convergence import LARGEST_RHAT, convergence_problems, sampler_stat
-from .evaluate import evaluate
+from .evaluate import Batch, evaluate
 from .fit import Fit
 from .newdata import select
 
@@ -23,11 +20,11 @@ def store_curves(fit: Fit, progressbar: bool, cores: int | None) -> xr.DataArray
     """Put a few default curves into the posterior, unless the user's model has those names."""
     if "survival" in fit.group or {"time", "curve"} & set(fit.group.dims):
         return None
-    has_more_to_show = set(fit.group) - set(fit.law.inner)
+    has_more_to_show = set(fit.group) - _inner(fit)
     if len(fit.law.default_rows()[1]) > _MOST_STORED_CURVES and has_more_to_show:
         return None
     # The convergence of a Gibbs law is judged on all its curves.
-    most = None if _is_judged_on_curves(fit) else _MOST_STORED_CURVES
+    most = None if fit.law.is_judged_on_curves else _MOST_STORED_CURVES
     try:
         survival = survival_on_a_grid(fit, progressbar, cores, most)
     except PathTooLong as error:  # the parameters' draws are good, and must not be lost
@@ -42,13 +39,13 @@ def hide_inner_variables(fit: Fit, shown: Collection[str] | None) -> None:
     """Make them coordinates, which ArviZ passes over, and which follow any selection of draws."""
     group = fit.tree["posterior"].to_dataset()
     names = set(group) - {"survival"}
-    hidden = names & set(fit.law.inner) if shown is None else names - set(shown)
+    hidden = names & _inner(fit) if shown is None else names - set(shown)
     if len(hidden) < len(group):
         fit.tree["posterior"] = group.set_coords(hidden)
 
 
-def _is_judged_on_curves(fit: Fit) -> bool:
-    return isinstance(fit.law, GibbsLaw) and not fit.law.independent
+def _inner(fit: Fit) -> set[str]:
+    return {name for name, variable in fit.law.stored.items() if not variable.shown}
 
 
 def _rounded(times: Array) -> Array:
@@ -63,8 +60,7 @@ def survival_on_a_grid(
     fit: Fit, progressbar: bool = False, cores: int | None = None, most: int | None = None
 ) -> xr.DataArray:
     """The default curves at a few quantiles of the event times."""
-    data, selection = fit.law.data, select(fit, None)
-    selection = replace(selection, rows=selection.rows[:most], labels=selection.labels[:most])
+    data, selection = fit.law.data, select(fit, None).part(slice(most))
     outcome = data.outcome
     events = outcome.last_seen[outcome.status > 0] if outcome.status.any() else outcome.time
     inside = events[events < data.follow_up.min()]
@@ -72,30 +68,25 @@ def survival_on_a_grid(
     levels = (np.arange(count) + 0.75) / count
     times = _rounded(np.quantile(inside if len(inside) > count else events, levels, method="lower"))
     request = CurveRequest(0.0, float(times[-1]), 800.0)
-    values = evaluate(
-        fit,
-        selection,
-        request,
-        len(times),
-        lambda c, _: np.exp(c.log_survival(times)),
-        progressbar,
-        cores,
-    )
+
+    def compute(curves: Curves, _: Batch) -> Array:
+        return np.exp(curves.log_survival(times))
+
+    values = evaluate(fit, selection, request, len(times), compute, progressbar, cores)
     return fit.label(values, "survival", curve=selection.labels, time=times)
 
 
 def problems_of(
     fit: Fit, survival: xr.DataArray | None = None, largest_rhat: float = LARGEST_RHAT
 ) -> list[str]:
-    """Convergence problems. Sticks swap places freely, so Gibbs laws are judged on their curves."""
+    """What is wrong with the chains, in words."""
     if (weights := sampler_stat(fit.tree, "log_weight")).size:
         return convergence_problems({"the sampler's weights": weights}, 0, largest_rhat)
-    own = [*fit.law.latents, *fit.law.derived] if isinstance(fit.law, GibbsLaw) else []
-    hidden = {"path_seed", "survival", "predictor", *own}
+    hidden = {"survival", *(name for name, own in fit.law.stored.items() if not own.judged)}
     sampled = fit.tree["posterior"].variables
     names = [str(name) for name in fit.group if name in sampled and name not in hidden]
     monitored = {name: fit.group[name].transpose("chain", "draw", ...).values for name in names}
-    if _is_judged_on_curves(fit):
+    if fit.law.is_judged_on_curves:
         monitored["survival"] = (survival_on_a_grid(fit) if survival is None else survival).values
     divergences = int(sampler_stat(fit.tree, "diverging").sum())
-    return convergence_problems(monitored, divergences, largest_rhat)
+    return convergence_problems(monitored, divergences, largest_rhat, fit.law.variables)

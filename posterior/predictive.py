@@ -9,16 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from ..core.curves.interface import CurveRequest, Curves
-from ..core.curves.steps import StepCurves
 from ..core.data.outcomes import NO_ENTRY
 from ..core.data.survival_data import SurvivalData
-from ..core.numerics.arrays import Array
+from ..core.numerics.arrays import Array, Seed
 from ..samplers.seeds import generator_for
 from .evaluate import Batch, evaluate, refuse_if_too_large
-from .fit import open_fit
+from .fit import FitLike, group_of_fit, open_fit
 from .newdata import own_rows
 
 _MOST_BINS, _EVENTS_PER_BIN = 10, 15
+_DIGEST = "footing"  # the attribute's name in saved fits
 
 
 def _log_survival(curves: Curves, times: Array) -> Array:
@@ -26,7 +26,7 @@ def _log_survival(curves: Curves, times: Array) -> Array:
     return curves.log_survival(times.clip(0)) * (times >= 0)
 
 
-def posterior_predictive(fit: Any, random_seed: Any = None) -> xr.DataArray:
+def posterior_predictive(fit: FitLike, random_seed: Seed = None) -> xr.DataArray:
     """A new, uncensored event time for each row and draw, from that draw's posterior curve.
 
     A row with an entry time is conditioned on survival to it. The result is (chain, draw, row).
@@ -40,12 +40,10 @@ def posterior_predictive(fit: Any, random_seed: Any = None) -> xr.DataArray:
         start = _log_survival(curves, entry[batch.rows, None])
         return curves.crossing(start - falls[batch.draws, batch.rows, None])
 
-    request = CurveRequest(
-        max(entry.max(), 0.0), data.follow_up.max(), falls.max() + 1e-6, search=True
-    )
-    return fit.label(
-        evaluate(fit, own_rows(fit), request, 1, compute), "event_time", row=data.positions
-    )
+    start, depth = max(entry.max(), 0.0), falls.max() + 1e-6
+    request = CurveRequest(start, data.follow_up.max(), depth, search=True)
+    times = evaluate(fit, own_rows(fit), request, 1, compute)
+    return fit.label(times, "event_time", row=data.positions)
 
 
 def scoring_edges(data: SurvivalData) -> Array:
@@ -82,8 +80,7 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
         falls = -np.diff(_log_survival(curves, times[batch.rows]))
         if not outcome.causes:
             return falls
-        assert isinstance(curves, StepCurves)
-        by_cause = curves.incidence_between(middle[batch.rows], end[batch.rows])
+        by_cause = curves.incidence(middle[batch.rows], end[batch.rows, None])[:, :, 0]
         own = by_cause[:, np.arange(len(batch.rows)), cause[data.subject[batch.rows]]]
         return np.dstack([falls, own])
 
@@ -100,10 +97,8 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     scores = survived + np.log(np.where(np.isfinite(opens), np.maximum(chance, 1e-300), 1.0))
     firsts = np.unique(data.subject, return_index=True)[1]
     result = opened.label(scores, "outcome", subject=data.positions[firsts])
-    result.attrs = {"edges": edges, "footing": _outcome_digest(data, edges)}
-    others = (
-        fit["log_likelihood"].to_dataset() if "log_likelihood" in fit.children else xr.Dataset()
-    )
+    result.attrs = {"edges": edges, _DIGEST: _outcome_digest(data, edges)}
+    others = group_of_fit(fit, "log_likelihood")
     fit["log_likelihood"] = others.drop_dims("subject", errors="ignore").assign(outcome=result)
     return fit
 
@@ -112,13 +107,8 @@ def _outcome_digest(data: SurvivalData, edges: Array) -> str:
     """A digest of what was scored: each subject's entry and outcome, and the intervals."""
     outcome, by_subject = data.outcome, pd.Series(data.outcome.time).groupby(data.subject)
     first, last = by_subject.idxmin().to_numpy(), by_subject.idxmax().to_numpy()
-    parts = [
-        edges,
-        outcome.entry[first].clip(0),
-        outcome.time[last],
-        outcome.upper[last],
-        outcome.status[last],
-    ]
+    ends = outcome[last]
+    parts = [edges, outcome.entry[first].clip(0), ends.time, ends.upper, ends.status]
     digest = zlib.crc32(np.concatenate(parts).astype("<f8").tobytes())
     return f"{len(last)} subjects, {np.count_nonzero(outcome.status)} events, outcome {digest:08x}"
 
@@ -136,7 +126,7 @@ def compare(fits: Mapping[str, xr.DataTree], **options: Any) -> pd.DataFrame:
         # PyMC's own group of that name lacks the survival data, whose likelihood is a Potential.
         if "outcome" not in getattr(fit, "children", {}).get("log_likelihood", ()):
             compute_log_likelihood(fit)
-        digests[name] = fit["log_likelihood"]["outcome"].attrs.get("footing")
+        digests[name] = fit["log_likelihood"]["outcome"].attrs.get(_DIGEST)
     if len(set(digests.values())) > 1 or None in digests.values():
         raise ValueError(
             f"The fits score different outcomes: {digests}. Compare bnpsurv fits of one "

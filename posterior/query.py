@@ -13,8 +13,10 @@ from ..core.data.rounding import snap
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import PriorWarning, listing, warn
 from .evaluate import evaluate
-from .fit import Fit, open_fit
-from .newdata import select
+from .fit import Fit, FitLike, open_fit
+from .newdata import NewData, select
+
+type OfCurves = Callable[[Curves], Array]
 
 _MOST_DEFAULT_TIMES, _LEAST_TO_AVERAGE = 200, 10
 
@@ -22,7 +24,7 @@ _MOST_DEFAULT_TIMES, _LEAST_TO_AVERAGE = 200, 10
 class Query:
     """A fit, the curves asked of it, and the time that they are conditioned on."""
 
-    def __init__(self, fit: Any, newdata: Any, given: float | None) -> None:
+    def __init__(self, fit: FitLike, newdata: NewData, given: float | None) -> None:
         self.fit = open_fit(fit)
         self.selection = select(self.fit, newdata)
         self.follow_up = self.selection.follow_up(self.fit)
@@ -54,9 +56,8 @@ class Query:
         times = read_numbers(name, times)
         if (self.snapped(times) < self.start).any():
             raise ValueError(f"{name} must not be before given={self.start:g}.")
-        self.warn_past_follow_up(
-            self.snapped(times).max() > self.follow_up, f"Time {times.max():g} is"
-        )
+        past = self.snapped(times).max() > self.follow_up
+        self.warn_past_follow_up(past, f"Time {times.max():g} is")
         return times
 
     def warn_past_follow_up(self, past: Array, subject: str) -> None:
@@ -72,19 +73,12 @@ class Query:
         return np.zeros(()) if self.given is None else curves.log_survival_given(self.given)
 
     def result(
-        self,
-        name: str,
-        request: CurveRequest,
-        compute: Callable[[Curves], Array],
-        asked: Any,
-        **coords: Any,
+        self, name: str, request: CurveRequest, compute: OfCurves, asked: Any, **coords: Any
     ) -> xr.DataArray:
         """Run the query. The first of `coords` is dropped if `asked` was one number."""
         width = int(np.prod([len(labels) for labels in coords.values()]))
         request = replace(request, given=self.given)
-        values = evaluate(
-            self.fit, self.selection, request, width, lambda curves, _: compute(curves)
-        )
+        values = evaluate(self.fit, self.selection, request, width, lambda own, _: compute(own))
         result = self.fit.label(values, name, curve=self.selection.labels, **coords)
         result = result.assign_coords(follow_up=("curve", self.follow_up))
         is_scalar = asked is not None and np.ndim(asked) == 0

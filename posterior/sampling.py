@@ -4,21 +4,20 @@ import json
 import numbers
 import time
 from collections.abc import Sequence
-from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from arviz_base import from_dict
 
 from ..core import schema
-from ..core.law import GibbsLaw
-from ..core.numerics.arrays import Array
+from ..core.law import Law
+from ..core.numerics.arrays import Seed
 from ..core.numerics.messages import SamplingWarning, warn
-from ..models.levy.law import HazardLaw
-from ..models.levy.pull import pull_in_draws, warn_of_pull
-from ..samplers.routes import Run, Sampled, sample_gibbs, sample_marginal
+from ..models.cautions import warn_of_pull
+from ..samplers.routes import Run, Sampled, sample_directly
 from ..samplers.seeds import generator_for
 from ..samplers.spec import ModelSpec
 from .description import CHANGES, changes_to, open_model
@@ -26,17 +25,14 @@ from .fit import open_fit
 from .overview import hide_inner_variables, problems_of, store_curves
 from .predictive import compute_log_likelihood
 
-
-@cache
-def _version() -> str:
-    return version("bnpsurv")
+_VERSION = version("bnpsurv")
 
 
 def sample(
-    model: Any = None,
+    model: pm.Model | None = None,
     draws: int = 1000,
     chains: int = 4,
-    random_seed: Any = None,
+    random_seed: Seed = None,
     progressbar: bool = True,
     *,
     curves: bool = True,
@@ -87,17 +83,11 @@ def sample(
     law = spec.law if spec else open_model(model)[0]
     changes = {} if spec else changes_to(model, law)
     run = Run(chains, draws, tune, generator_for(law.data.outcome, random_seed), cores, progressbar)
-    sampled = None
-    if spec and not pymc_options:
-        sampled = (
-            sample_gibbs(spec, law, run)
-            if isinstance(law, GibbsLaw)
-            else sample_marginal(spec, run)
-        )
+    sampled = sample_directly(spec, run) if spec and not pymc_options else None
     if shown and not sampled:
         stored = (variable.name for variable in model.unobserved_RVs)
         pymc_options["var_names"] = [name for name in stored if name in (*shown, *law.variables)]
-    tree = _as_tree(model, sampled) if sampled else _sample_with_pymc(model, run, pymc_options)
+    tree = _as_tree(model, sampled) if sampled else _sample_with_pymc(model, law, run, pymc_options)
     route = sampled.route if sampled else "pymc"
     fit = open_fit(tree, law)
     survival = store_curves(fit, progressbar, cores) if curves else None
@@ -108,8 +98,7 @@ def sample(
             "raise draws and tune, or use a more informative prior.",
             SamplingWarning,
         )
-    if isinstance(law, HazardLaw) and law.is_users:
-        warn_of_pull(law, pull_in_draws(law, fit.draws))
+    warn_of_pull(law, law.pull(fit.draws))
     hide_inner_variables(fit, shown)
     if scores:
         compute_log_likelihood(tree)
@@ -118,7 +107,7 @@ def sample(
         route=route,
         convergence="; ".join(problems) or "passed",
         sampling_time=time.perf_counter() - started,
-        bnpsurv_version=_version(),
+        bnpsurv_version=_VERSION,
     )
     return tree
 
@@ -141,35 +130,23 @@ def _refuse_before_sampling(
         )
 
 
-def _sample_with_pymc(model: Any, run: Run, options: dict[str, Any]) -> xr.DataTree:
+def _sample_with_pymc(model: Any, law: Law, run: Run, options: dict[str, Any]) -> xr.DataTree:
     defaults: dict[str, Any] = {"compute_convergence_checks": False, "quiet": not run.progressbar}
-    if "nuts" not in options and "step" not in options and "frailty" in model.named_vars:
+    if "nuts" not in options and "step" not in options and law.predictor.has_funnel:
         defaults["target_accept"] = 0.9
-    return pm.sample(
-        run.draws,
-        tune=run.tune,
-        chains=run.chains,
-        cores=run.cores,
-        random_seed=run.rng,
-        progressbar=run.progressbar,
-        model=model,
-        **defaults | options,
-    )
+    sizes = {"tune": run.tune, "chains": run.chains, "cores": run.cores}
+    options = sizes | defaults | {"progressbar": run.progressbar} | options
+    return pm.sample(run.draws, random_seed=run.rng, model=model, **options)
 
 
 def _as_tree(model: Any, sampled: Sampled) -> xr.DataTree:
-    def dataset(arrays: dict[str, Array], leading: tuple[str, ...]) -> xr.Dataset:
-        dims = {name: (*leading, *model.named_vars_to_dims.get(name, ())) for name in arrays}
-        sizes = {
-            d: n for name, v in arrays.items() for d, n in zip(dims[name], v.shape, strict=True)
-        }
-        coords = {
-            dim: np.asarray(model.coords.get(dim) or np.arange(n)) for dim, n in sizes.items()
-        }
-        return xr.Dataset({name: (dims[name], values) for name, values in arrays.items()}, coords)
-
     constants = {variable.name: variable.get_value() for variable in model.data_vars}
-    groups = {"posterior": dataset(sampled.posterior, ("chain", "draw"))}
-    if sampled.stats:
-        groups["sample_stats"] = dataset(sampled.stats, ("chain", "draw"))
-    return xr.DataTree.from_dict(groups | {"constant_data": dataset(constants, ())})
+    groups = {"posterior": sampled.posterior, "sample_stats": sampled.stats}
+    return from_dict(
+        {name: arrays for name, arrays in groups.items() if arrays} | {"constant_data": constants},
+        coords={dim: np.asarray(labels) for dim, labels in model.coords.items() if labels},
+        dims={name: list(dims) for name, dims in model.named_vars_to_dims.items()},
+        sample_dims=["chain", "draw"],
+        index_origin=0,
+        check_conventions=False,
+    )

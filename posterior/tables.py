@@ -1,17 +1,17 @@
 """Tables for a report."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.numerics.arrays import Array, batches
+from ..core.numerics.arrays import Array, Times, batches
 from .bands import band, posterior_median
 from .classical import group_of
-from .fit import Fit
+from .fit import Fit, FitLike
 from .functionals import quantiles_of, rmst, survival
+from .newdata import NewData
 from .query import Query
 
 NOT_REACHED = "not reached"
@@ -25,8 +25,8 @@ def _estimates(draws: xr.DataArray, prob: float) -> dict[str, Any]:
 
 
 def summary(
-    fit: Any,
-    newdata: Any = None,
+    fit: FitLike,
+    newdata: NewData = None,
     *,
     tau: float | None = None,
     prob: float = 0.95,
@@ -42,7 +42,7 @@ def summary(
     query = Query(fit, newdata, given)
     fit, labels, note = query.fit, query.selection.labels, query.selection.note
     tau = float(query.follow_up.min()) if tau is None else tau
-    parts = [_hazard_ratios(fit, prob)] if "beta" in fit.draws else []
+    parts = [_hazard_ratios(fit, prob)] if fit.law.predictor.names else []
     groups, subject = _groups(query), fit.law.data.subject
     outcome = fit.law.data.outcome.given(given)
     present = np.full(len(outcome), True) if given is None else outcome.time > given
@@ -74,11 +74,10 @@ def _rows(quantity: str, labels: Any, values: pd.DataFrame, note: str = "") -> p
 
 
 def _hazard_ratios(fit: Fit, prob: float) -> pd.DataFrame:
-    beta = fit.group["beta"]
+    beta = fit.coefficients
     with np.errstate(over="ignore"):
-        table = _rows(
-            "hazard ratio", beta["coef"].values, np.exp(pd.DataFrame(_estimates(beta, prob)))
-        )
+        ratios = np.exp(pd.DataFrame(_estimates(beta, prob)))
+        table = _rows("hazard ratio", beta["coef"].values, ratios)
     return table.assign(**{"P(HR < 1)": (beta < 0).mean(("chain", "draw")).values})
 
 
@@ -86,16 +85,15 @@ def _groups(query: Query) -> dict[str, Array]:
     """The rows behind the curves: each curve's own group if all have one, and else their strata."""
     data, selection = query.fit.law.data, query.selection
     if all(group_of(query, curve) is not None for curve in range(len(selection.labels))):
-        return {
-            name: selection.same_covariates(data.rows, k) for k, name in enumerate(selection.labels)
-        }
+        curves = enumerate(selection.labels)
+        return {name: selection.same_covariates(data.rows, k) for k, name in curves}
     return {data.strata[k]: data.rows.stratum == k for k in np.unique(selection.rows.stratum)}
 
 
 def survival_table(
-    fit: Any,
-    times: Any = None,
-    newdata: Any = None,
+    fit: FitLike,
+    times: Times = None,
+    newdata: NewData = None,
     *,
     prob: float = 0.95,
     given: float | None = None,
@@ -109,15 +107,7 @@ def survival_table(
     selections = [whole]
     if whole.curve is None:
         chunks = batches(len(whole.labels), _CHUNK_VALUES // (query.fit.count * len(times)))
-        selections = [
-            replace(
-                whole,
-                rows=whole.rows[chunk],
-                labels=whole.labels[chunk],
-                predictor=None if whole.predictor is None else whole.predictor[:, chunk],
-            )
-            for chunk in chunks
-        ]
+        selections = [whole.part(chunk) for chunk in chunks]
     parts = []
     for selection in selections:
         draws = survival(query.fit, times, selection, given=given)

@@ -1,18 +1,18 @@
 """Whether Markov chains have converged, judged on the quantities that matter."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
+import xarray as xr
 from arviz_stats.base import array_stats
 
-from ..core.numerics.arrays import Array
+from ..core.numerics.arrays import Array, Draws
 
 LARGEST_RHAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
 
 
-def sampler_stat(fit: Any, name: str) -> Array:
+def sampler_stat(fit: xr.DataTree, name: str) -> Array:
     """A statistic as (chain, draw); empty if the sampler does not have it."""
     if "sample_stats" not in fit.children or name not in fit["sample_stats"]:
         return np.zeros((0, 0))
@@ -20,7 +20,7 @@ def sampler_stat(fit: Any, name: str) -> Array:
 
 
 def convergence_problems(
-    monitored: Mapping[str, Array], divergences: int = 0, largest_rhat: float = LARGEST_RHAT
+    monitored: Draws, divergences: int, largest_rhat: float, free: Collection[str] = ()
 ) -> list[str]:
     """What is wrong with draws of shape (chain, draw, …), in words."""
     problems = [f"{divergences:,} transitions diverged"] if divergences else []
@@ -29,8 +29,8 @@ def convergence_problems(
         if draws < 8:
             return [f"{draws} draws a chain are too few to judge"]
         series = values.reshape(chains, draws, -1)
-        # A constant, such as an S(t) of 0, is settled. Coefficients that never move are stuck.
-        series = series[..., (np.ptp(series, axis=(0, 1)) > 0) | (name == "beta")]
+        # A constant, such as an S(t) of 0, is settled. A `free` one is stuck.
+        series = series[..., (np.ptp(series, axis=(0, 1)) > 0) | (name in free)]
         if not series.size:
             continue
         halves = series if chains > 1 else series[:, : draws // 2 * 2].reshape(2, draws // 2, -1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+from scipy.optimize import minimize
 
 from ..core.numerics.arrays import Array
 from ..core.numerics.compiling import compiled
@@ -57,9 +57,7 @@ def laplace(gradient: Callable[[Array], Array], start: Array) -> Proposal | None
     options = {"gtol": 0.01, "ftol": 0.0, "maxiter": 200}
     # The tolerance and the differences suit a posterior sd near 1, so rescale until it is.
     for _ in range(4):
-        found = optimize.minimize(
-            loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options
-        )
+        found = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
         mode = mode + root @ found.x
         curvature = (np.array([loss(step)[1] for step in 0.01 * np.eye(size)]) - found.jac) / 0.01
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)

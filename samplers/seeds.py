@@ -1,11 +1,11 @@
 """Random numbers that differ between data sets, so that one seed can serve several fits."""
 
 import zlib
-from typing import Any
 
 import numpy as np
 
 from ..core.data.outcomes import Outcome
+from ..core.numerics.arrays import Seed
 
 
 def fingerprint(outcome: Outcome) -> int:
@@ -18,6 +18,6 @@ def fingerprint(outcome: Outcome) -> int:
     return zlib.crc32(" ".join(f"{total:.7e}" for total in totals).encode())
 
 
-def generator_for(outcome: Outcome, random_seed: Any) -> np.random.Generator:
+def generator_for(outcome: Outcome, random_seed: Seed) -> np.random.Generator:
     seeds = np.random.default_rng(random_seed).integers(2**63, size=2)
     return np.random.default_rng([*seeds.tolist(), fingerprint(outcome)])

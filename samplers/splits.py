@@ -29,18 +29,15 @@ def log_shares(logits: Array) -> tuple[Array, Array]:
     return special.log_expit(logits), special.log_expit(-logits)
 
 
-def logit_log_density(logits: Array, alpha: Array) -> float:
+def log_density(logits: Array, alpha: Array) -> float:
     left, right = log_shares(logits)
     return float((alpha[:, 0] * left + alpha[:, 1] * right - special.betaln(*alpha.T)).sum())
 
 
 def log_evidence(alpha: Array, counts: Array) -> Array:
     """The probability of counts (…, node, 2) with the splits integrated out, for each α."""
-    updated = alpha + counts
-    terms = special.betaln(updated[..., 0], updated[..., 1]) - special.betaln(
-        alpha[..., 0], alpha[..., 1]
-    )
-    return terms.sum(axis=-1)
+    after, before = (special.betaln(x[..., 0], x[..., 1]) for x in (alpha + counts, alpha))
+    return (after - before).sum(axis=-1)
 
 
 def move_parameters(
@@ -61,7 +58,8 @@ def move_parameters(
         logs = np.log(state[name]) + spacing * offsets
         points = {key: np.full(_LATTICE_POINTS, state[key]) for key in hyperpriors}
         with np.errstate(all="ignore"):
-            density = log_likelihood(points | {name: np.exp(logs)}) + hyperpriors[name](logs)
+            density = log_likelihood(points | {name: np.exp(logs)})
+            density = density + hyperpriors[name](logs[:, None])
         density = np.fmax(density, -np.inf)
         totals = np.cumsum(np.exp(density - density.max()))
         state = state | {name: np.exp(logs[np.searchsorted(totals, uniform(stream) * totals[-1])])}

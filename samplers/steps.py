@@ -13,24 +13,25 @@ from pymc.util import get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph.traversal import ancestors
 from scipy.special import ndtri
 
-from ..core.law import GibbsLaw, Hyperpriors
+from ..core.data.support import supporting
+from ..core.law import PATH_SEED, GibbsLaw, Hyperpriors, Law
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import listing
 from ..core.numerics.streams import new_stream, take_uniforms
+from .seeds import fingerprint
 from .spec import LIKELIHOOD
+
+INTERPRETED = pytensor.compile.Mode(linker="py", optimizer=None)
+"""For a few operations, far quicker than compiling them."""
 
 
 @dataclass(frozen=True)
 class StepAssignment:
-    """Left in a variable's tag, to say which step method updates it, and with what.
-
-    `salt` is the data's fingerprint, so that fits of other data with one seed are independent.
-    """
+    """Left in a variable's tag, to say which step method updates it, and with what."""
 
     step: str
-    salt: int
-    law: GibbsLaw | None = None
-    hyperpriors: Hyperpriors | None = None
+    law: Law
+    hyperpriors: Hyperpriors
 
     def mark(self, variables: Iterable[Any]) -> None:
         for variable in variables:
@@ -49,13 +50,13 @@ class _AssignedStep(BlockedStep):  # type: ignore[misc]
             if not self.competence(model.values_to_rvs[value], False):
                 raise ValueError(f"{type(self).__name__} cannot update {value.name!r}.")
         self.assignment = model.values_to_rvs[self.vars[0]].tag.bnpsurv_step
+        # So that fits of other data with one seed are independent.
+        self._salt = np.uint64(fingerprint(self.assignment.law.data.outcome))
         self._prepare(model)
 
     def _prepare(self, model: Any) -> None:
         """Refuse a model in which the update would be wrong."""
-        names = (
-            self.assignment.law.variables if self.assignment.law else [v.name for v in self.vars]
-        )
+        names = self.assignment.law.variables
         free = {variable.name: variable for variable in model.free_RVs}
         if fixed := [name for name in names if name not in free]:
             raise ValueError(
@@ -70,28 +71,25 @@ class _AssignedStep(BlockedStep):  # type: ignore[misc]
         ]
         if foreign:
             raise ValueError(
-                f"{listing(map(repr, foreign))} depends on {listing(names)}, so their conditional law is "
-                f"no longer the one that {type(self).__name__} draws from. Remove that term, or "
-                "use bs.models.proportional_hazards, which works inside any model."
+                f"{listing(map(repr, foreign))} depends on {listing(names)}, so their conditional "
+                f"law is no longer the one that {type(self).__name__} draws from. Remove that "
+                f"term, or use {supporting('own predictor')}, which works inside any model."
             )
 
     def _stream(self) -> Array:
-        return new_stream(self.rng) ^ np.uint64(self.assignment.salt)
+        return new_stream(self.rng) ^ self._salt
 
     @classmethod
     def competence(cls, var: Any, has_grad: bool = False) -> Any:
         assignment = getattr(var.tag, "bnpsurv_step", None)
-        return (
-            Competence.IDEAL
-            if assignment and assignment.step == cls.name
-            else Competence.INCOMPATIBLE
-        )
+        is_ours = assignment and assignment.step == cls.name
+        return Competence.IDEAL if is_ours else Competence.INCOMPATIBLE
 
 
 class PathSeedStep(_AssignedStep):
     """Independent draws of `path_seed`, for a model that has nothing else to sample."""
 
-    name = "path_seed"
+    name = PATH_SEED
     default_tune_steps = 0
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -111,14 +109,13 @@ class _SweepStep(_AssignedStep):
     def _prepare(self, model: Any) -> None:
         super()._prepare(model)
         self._value_names, self._maps = {}, {}
-        mode = pytensor.compile.Mode(linker="py", optimizer=None)
         for name in self.assignment.law.variables:
             variable = model[name]
             self._value_names[name] = model.rvs_to_values[variable].name
             if (transform := model.rvs_to_transforms[variable]) is not None:
                 value = variable.type()
                 self._maps[name] = [
-                    pytensor.function([value], way(value, *variable.owner.inputs), mode=mode)
+                    pytensor.function([value], way(value, *variable.owner.inputs), INTERPRETED)
                     for way in (transform.backward, transform.forward)
                 ]
 
@@ -160,6 +157,4 @@ class ExponentialGammaStep(_SweepStep):
     default_tune_steps = 0
 
 
-STEP_METHODS.extend(
-    [PathSeedStep, PolyaTreeStep, CensoredPolyaTreeStep, StickBreakingStep, ExponentialGammaStep]
-)
+STEP_METHODS.extend([PathSeedStep, *_SweepStep.__subclasses__()])

@@ -4,20 +4,33 @@ import json
 
 import numpy as np
 import pymc as pm
+import pytest
 import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import stats
 
 import bnpsurv as bs
+from bnpsurv.core.data.intake import read
 from bnpsurv.core.data.outcomes import Outcome
-from bnpsurv.core.data.survival_data import read
+from bnpsurv.core.data.support import Method
+from bnpsurv.core.numerics.messages import silenced
 
 SIGMAS = 4.5
 """A correct sampler fails one comparison in 150,000."""
+LEAST_EFFECTIVE_SIZE = 100
+"""Or the tolerance would grow as a chain mixed worse."""
+
+PAST_FOLLOW_UP = pytest.mark.filterwarnings("ignore:.*past the end of follow-up")
+NOBODY_AT_RISK = pytest.mark.filterwarnings("ignore:Nobody is at risk")
+BIASED_JUMPS = pytest.mark.filterwarnings("ignore:With Beta.*the posterior tends to")
+SEPARATION = pytest.mark.filterwarnings("ignore:The data show separation")
+NOT_NEUTRAL = pytest.mark.filterwarnings("ignore:.*is not neutral")
+"""Each marks a test whose design calls for that one warning."""
 
 SMALL = {"t": [0.8, 1, 2.7, 3.1, 5.4, 7, 9.2, 12.1], "e": [1, 0, 0, 1, 1, 0, 1, 0]}
 SMALL_BASE = stats.expon(scale=1 / 0.12)
 SMALL_TIMES = [0.8, 2, 5.4, 8, 15]
+TIED = {"t": [1, 2, 2, 2, 3], "e": [1, 1, 0, 1, 0]}
 EXAMPLE_A = {"left": [1, 2, 0, 4], "right": [np.inf, np.inf, 3, np.inf]}
 EXAMPLE_B = {"left": [0, 2, 0, 0, 5], "right": [1, np.inf, 3, 4, np.inf]}
 THERNEAU_2 = {
@@ -38,7 +51,7 @@ CLEAN = {
 
 def intake(formula, data, **options):
     everything = {"regression", "entry", "intervals", "causes", "offset", "frailty"}
-    return read(formula, data, model="test", supports=everything, **options)
+    return read(formula, data, Method("test", everything), **options)
 
 
 def tied_rows(count, delayed, strata=1, digits=0):
@@ -47,6 +60,15 @@ def tied_rows(count, delayed, strata=1, digits=0):
     entry = np.floor(time * rng.random(count)) if delayed else np.full(count, -1.0)
     outcome = Outcome(entry, time, np.where(event, time, np.inf), event.astype(int))
     return outcome, np.arange(count) % strata, rng.normal(size=count)
+
+
+def with_gradient(likelihood, eta):
+    gradient = np.zeros(len(eta))
+    return likelihood(eta[None], {}, gradient)[0], gradient
+
+
+def axes_of(plot):
+    return plot.viz["figure"].item().axes
 
 
 def with_record(fit, **changes):
@@ -62,7 +84,7 @@ def sample(model, draws=1000, chains=2, **options):
 
 def quick(model, draws=40):
     """A few draws, for tests of properties that hold draw by draw."""
-    with bs.core.numerics.messages.silenced():
+    with silenced():
         return sample(model, draws, 1, tune=10)
 
 
@@ -81,7 +103,11 @@ def mean_and_error(draws):
     values = _values(draws).astype(float)
     with np.errstate(all="ignore"):
         error = array_stats.mcse(values, chain_axis=0, draw_axis=1)
-    return values.mean(axis=(0, 1)), np.nan_to_num(error)
+    error, spread = np.nan_to_num(error), values.std(axis=(0, 1))
+    assert (error <= spread / np.sqrt(LEAST_EFFECTIVE_SIZE) + 1e-12).all(), (
+        "too few effective draws"
+    )
+    return values.mean(axis=(0, 1)), error
 
 
 def assert_mean(draws, expected, slack=1e-6):

@@ -16,8 +16,6 @@ from scipy import special, stats
 
 import bnpsurv as bs
 from bnpsurv.core.curves.interface import CurveRequest
-from bnpsurv.core.curves.steps import StepCurves
-from bnpsurv.models.observables.law import ObservableLaw
 from bnpsurv.models.trees.sweep import TreeData
 from bnpsurv.posterior.fit import open_fit
 
@@ -53,10 +51,11 @@ def _truths(name, count):
 def _simulate(truth, rng):
     lifetimes = bs.posterior_predictive(truth, rng).values.ravel()
     limits = rng.exponential(2, ROWS).clip(max=END)
-    if isinstance(truth.law, ObservableLaw):  # its censoring times come from the same random law
-        own = truth.law.curves(truth.draws, truth.law.data.rows, CurveRequest(0, 60), prior=True)
-        censoring = StepCurves(own.jumps, 1 - own.weights)
-        limits = censoring.crossing(-rng.exponential(size=(1, ROWS, 1))).ravel()
+    if "censoring" in truth.law.supports:  # its censoring times come from the same random law
+        own = truth.law.curves(
+            truth.draws, truth.law.data.rows, CurveRequest(0, 60, from_prior=True)
+        )
+        limits = own.of_censoring().crossing(-rng.exponential(size=(1, ROWS, 1))).ravel()
     return _observe(lifetimes, limits, rng)
 
 

@@ -1,6 +1,6 @@
 """Reading a `base` argument. Defaults follow the data, so a weak prior does not pull on them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import optimize, stats
@@ -9,6 +9,9 @@ from ..data.outcomes import Outcome
 from ..data.risk_sets import RiskSets
 from ..numerics.arrays import Array
 from .distributions import Base, Family, SciPyBase, StepHazard, log_mass
+
+type BaseChoice = Literal["exponential", "weibull", "lognormal"] | stats.distributions.rv_frozen
+"""A family whose parameters are learned, or a frozen distribution of `scipy.stats`."""
 
 FAMILIES = {"exponential": "expon", "weibull": "weibull_min", "lognormal": "lognorm"}
 _KNOTS = (0.25, 0.5, 0.75, 0.9)
@@ -64,9 +67,8 @@ def hazard_base(base: object, outcome: Outcome) -> Base:
         return choose_base(base, outcome.crude_rate() / causes)
     sets, knots = RiskSets(outcome, 0, 1), np.unique(np.quantile(events, _KNOTS, method="lower"))
     knots = knots[(knots > 0) & (knots < events.max())]
-    rises = np.bincount(
-        np.searchsorted(knots, sets.death_time), sets.deaths / (sets.deaths + sets.survivors)
-    )
+    steps = sets.deaths / (sets.deaths + sets.survivors)
+    rises = np.bincount(np.searchsorted(knots, sets.death_time), steps)
     starts = np.append(0.0, knots)
     return StepHazard(starts, rises / np.diff(starts, append=outcome.time.max()) / causes)
 
@@ -87,7 +89,6 @@ def fitted_weibull(outcome: Outcome) -> Family:
 
     simplex = {"initial_simplex": [[0, 0], [0.5, 0], [0, 0.5]], "xatol": 1e-6, "fatol": np.inf}
     # Rounded, so that the order of the rows and the unit of time leave no trace.
-    scale, shape = np.exp(
-        optimize.minimize(loss, [0, 0], method="Nelder-Mead", options=simplex).x.round(3)
-    )
+    best = optimize.minimize(loss, [0, 0], method="Nelder-Mead", options=simplex).x
+    scale, shape = np.exp(best.round(3))
     return Family("weibull", float(scale * unit), float(shape))

@@ -10,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 from scipy import special, stats
+from scipy.optimize.elementwise import find_root
 
 from .. import schema
 from ..data.outcomes import Outcome
@@ -73,7 +74,7 @@ class Base(ABC):
 class Family(Base):
     """Exponential, Weibull or lognormal, with `scale` and `shape` as in SciPy.
 
-    If `learn` is set, they are the centre of the prior.
+    If `learn` is set, they are the centre of the prior. `factor` multiplies the hazard.
     """
 
     name: str
@@ -81,14 +82,13 @@ class Family(Base):
     shape: Any = 1.0
     learn: bool = False
     prefix: str = "base"
+    factor: float = 1.0
 
     @property
     def learned(self) -> dict[str, tuple[float, float]]:
-        priors = {f"{self.prefix}_scale": (float(np.log(self.scale)), 2.0)} if self.learn else {}
-        has_shape = self.learn and self.name != "exponential"
-        return priors | (
-            {f"{self.prefix}_shape": (float(np.log(self.shape)), 0.7)} if has_shape else {}
-        )
+        sds = {"scale": 2.0} | ({} if self.name == "exponential" else {"shape": 0.7})
+        names = sds if self.learn else ()
+        return {f"{self.prefix}_{k}": (float(np.log(getattr(self, k))), sds[k]) for k in names}
 
     def at(self, draws: Draws) -> "Family":
         values: dict[str, Any] = {
@@ -100,20 +100,24 @@ class Family(Base):
         ratio = np.atleast_2d(times) / self.scale
         with np.errstate(divide="ignore", over="ignore"):
             if self.name == "lognormal":
-                return 0.0 - special.log_ndtr(-np.log(ratio) / self.shape)
-            return ratio if self.name == "exponential" else ratio**self.shape
+                return 0.0 - self.factor * special.log_ndtr(-np.log(ratio) / self.shape)
+            return self.factor * (ratio if self.name == "exponential" else ratio**self.shape)
 
     def log_hazard(self, times: Array) -> Array:
         ratio = np.atleast_2d(times) / self.scale
         if self.name != "lognormal":
-            return np.log(self.shape / self.scale) + special.xlogy(self.shape - 1, ratio)
+            return np.log(self.factor * self.shape / self.scale) + special.xlogy(
+                self.shape - 1, ratio
+            )
         with np.errstate(divide="ignore", invalid="ignore"):
             z = np.log(ratio) / self.shape
             density = -0.5 * z * z - np.log(np.sqrt(2 * np.pi) * self.shape * self.scale * ratio)
-            return np.where(ratio > 0, density - special.log_ndtr(-z), -np.inf)
+            return np.where(
+                ratio > 0, density - special.log_ndtr(-z) + np.log(self.factor), -np.inf
+            )
 
     def time_at(self, clock: Array) -> Array:
-        clock = np.atleast_2d(clock)
+        clock = np.atleast_2d(clock) / self.factor
         with np.errstate(over="ignore"):
             if self.name == "lognormal":
                 return self.scale * np.exp(-self.shape * special.ndtri_exp(-clock))
@@ -234,37 +238,18 @@ class Minimum(Base):
             return StepHazard(starts, np.exp(self.log_hazard(inside))[0]).time_at(clock)
         # At the answer the larger of the two cumulative hazards lies in [clock / 2, clock].
         low, high = (
-            np.minimum(self.first.time_at(c), self.second.time_at(c)) for c in (clock / 2, clock)
+            np.minimum(self.first.time_at(c), self.second.time_at(c))
+            for c in (clock / 3, 2 * clock)
         )
-        for _ in range(56):
-            middle = (low + high) / 2
-            above = self.cumulative_hazard(middle) >= clock
-            low, high = np.where(above, low, middle), np.where(above, middle, high)
-        return high
 
+        def excess(times: Array, unsolved: Array) -> Array:
+            whole = high.copy()  # as the parameters may differ from row to row
+            whole.flat[unsolved] = times
+            return (self.cumulative_hazard(whole) - clock).flat[unsolved]
 
-@dataclass(frozen=True)
-class Scaled(Base):
-    """A base whose hazard is multiplied by a factor."""
-
-    base: Base
-    factor: float
-
-    @property
-    def learned(self) -> dict[str, tuple[float, float]]:
-        return self.base.learned
-
-    def at(self, draws: Draws) -> "Scaled":
-        return Scaled(self.base.at(draws), self.factor)
-
-    def cumulative_hazard(self, times: Array) -> Array:
-        return self.factor * self.base.cumulative_hazard(times)
-
-    def log_hazard(self, times: Array) -> Array:
-        return np.log(self.factor) + self.base.log_hazard(times)
-
-    def time_at(self, clock: Array) -> Array:
-        return self.base.time_at(clock / self.factor)
+        with np.errstate(invalid="ignore"):
+            found = find_root(excess, (low, high), args=(np.arange(high.size).reshape(high.shape),))
+        return np.where(found.success, found.x, high)
 
 
 def log_mass(low: Array, high: Array) -> Array:

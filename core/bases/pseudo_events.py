@@ -68,33 +68,6 @@ class PseudoEvents:
     events: Array
     last_rate: float
 
-    @classmethod
-    def of(
-        cls,
-        data: SurvivalData,
-        stratum: int,
-        rule: Rule,
-        given: float | None = None,
-        cause: int | None = None,
-    ) -> "PseudoEvents":
-        """Those of one stratum after `given`, for one cause or for all together.
-
-        Cause 0 is censoring, in the role of the event.
-        """
-        outcome = data.outcome[data.members[stratum]]
-        outcome, cause = (outcome.swapped(), 1) if cause == 0 else (outcome, cause)
-        whole = _Profile.of(outcome, 0.0, cause)
-        times, at_risk, deaths, _ = _Profile.of(outcome, given, cause) if given else whole
-        events = _by_rule(at_risk, deaths[:-1], rule) * outcome.cause_count**-rule.cause_power
-        events *= outcome.cause_count if cause is None else 1
-        starts, gaps = times[:-1][events > 0], np.diff(times)[events > 0]
-        edges = np.unique(np.concatenate([[0.0], starts, starts + _THIN * gaps, times[-1:]]))
-        spread = _FLOOR * np.diff(edges) / edges[-1]
-        spread[np.searchsorted(edges, starts)] += events[events > 0]
-        # A pair that died at once must not have countless jumps by the time that others are seen.
-        wait = max(float(data.follow_up.max() - whole.times[-1]), 1e-300)
-        return cls(edges, spread, min(whole.last_rate(), _MOST_LATER_HAZARD / wait))
-
     def before(self, times: Array) -> Array:
         """How many there are up to each time."""
         return np.interp(times, self.edges, np.append(0.0, np.cumsum(self.events)))
@@ -109,6 +82,38 @@ class PseudoEvents:
         """The base of a Lévy process, whose pseudo-events are concentration × dA."""
         rates = self.events / np.diff(self.edges) / concentration
         return StepHazard(self.edges, np.append(rates, self.last_rate))
+
+
+class ReferenceEvents:
+    """A data set's pseudo-events under a rule. Each batch of a query asks for the same ones."""
+
+    def __init__(self, data: SurvivalData, rule: Rule) -> None:
+        self.data, self.rule = data, rule
+        self._found: dict[tuple[int, float | None, int | None], PseudoEvents] = {}
+
+    def of(
+        self, stratum: int, given: float | None = None, cause: int | None = None
+    ) -> PseudoEvents:
+        """Those after `given`, of one cause or of all. Cause 0 is censoring, as the event."""
+        if (key := (stratum, given, cause)) not in self._found:
+            self._found[key] = self._compute(*key)
+        return self._found[key]
+
+    def _compute(self, stratum: int, given: float | None, cause: int | None) -> PseudoEvents:
+        data, rule = self.data, self.rule
+        outcome = data.outcome[data.members[stratum]]
+        outcome, cause = (outcome.swapped(), 1) if cause == 0 else (outcome, cause)
+        whole = _Profile.of(outcome, 0.0, cause)
+        times, at_risk, deaths, _ = _Profile.of(outcome, given, cause) if given else whole
+        events = _by_rule(at_risk, deaths[:-1], rule) * outcome.cause_count**-rule.cause_power
+        events *= outcome.cause_count if cause is None else 1
+        starts, gaps = times[:-1][events > 0], np.diff(times)[events > 0]
+        edges = np.unique(np.concatenate([[0.0], starts, starts + _THIN * gaps, times[-1:]]))
+        spread = _FLOOR * np.diff(edges) / edges[-1]
+        spread[np.searchsorted(edges, starts)] += events[events > 0]
+        # A pair that died at once must not have countless jumps by the time that others are seen.
+        wait = max(float(data.follow_up.max() - whole.times[-1]), 1e-300)
+        return PseudoEvents(edges, spread, min(whole.last_rate(), _MOST_LATER_HAZARD / wait))
 
 
 def dirichlet_bases(*marks: PseudoEvents) -> tuple[float, list[StepHazard]]:
@@ -129,7 +134,7 @@ def reference_dirichlet(
 
     Intervals leave open where the events lie, so there `guide` adds one subject's worth of α.
     """
-    found = PseudoEvents.of(data, stratum, rule)
+    found = ReferenceEvents(data, rule).of(stratum)
     if guide is not None:
         outcome = data.outcome[data.members[stratum]]
         found = found.on(np.unique(np.concatenate([found.edges, outcome.time, outcome.last_seen])))

@@ -12,13 +12,17 @@ import numpy as np
 from ..numerics.arrays import Array
 
 
+class PathTooLong(ValueError):
+    """A path has more jumps than can be drawn."""
+
+
 @dataclass(frozen=True)
 class CurveRequest:
     """How much of a path a query needs: from `start` to `until`, or until log S falls by `depth`.
 
     With `search` set, the path goes on past `until` in search of that fall. The reference prior
     depends on the question: on `given`, the time that curves are conditioned on, and on `share`,
-    the stratum's part of an average.
+    the stratum's part of an average. `from_prior` says that the draws are not a posterior's.
     """
 
     start: float
@@ -27,6 +31,7 @@ class CurveRequest:
     search: bool = False
     given: float | None = None
     share: float = 1.0
+    from_prior: bool = False
 
 
 class Curves(ABC):
@@ -49,7 +54,23 @@ class Curves(ABC):
     def area(self, start: float, ends: Array) -> Array:
         """∫ S(t) / S(start) dt from `start` to each sorted end. A negative start is "before 0"."""
 
+    def of_cause(self, cause: int) -> "Curves":
+        """The curves that one cause's hazard makes alone."""
+        return self
+
     def log_hazard(self, times: Array) -> Array:
+        """For laws that support a "density"."""
+        raise NotImplementedError
+
+    def incidence(self, start: float | Array, times: Array) -> Array:
+        """For "causes": P(an event of each by t | X > start), with a last axis over the causes.
+
+        With a start for each curve, `times` is (curve, 1).
+        """
+        raise NotImplementedError
+
+    def of_censoring(self) -> "Curves":
+        """For "censoring": the curves of the censoring time."""
         raise NotImplementedError
 
 
@@ -58,22 +79,3 @@ class SmoothCurves(Curves):
 
     def cumulative_hazard(self, times: Array) -> Array:
         return 0.0 - self.log_survival(times)
-
-
-class ExponentialCurves(SmoothCurves):
-    """Constant hazards; `rate` is (draw, curve, 1)."""
-
-    def __init__(self, rate: Array) -> None:
-        self.rate = rate
-
-    def log_survival(self, times: Array) -> Array:
-        return -self.rate * times
-
-    def log_hazard(self, times: Array) -> Array:
-        return np.log(self.rate) + 0 * times
-
-    def crossing(self, levels: Array) -> Array:
-        return -levels / self.rate
-
-    def area(self, start: float, ends: Array) -> Array:
-        return -np.expm1(-self.rate * (ends - max(start, 0.0))) / self.rate

@@ -1,6 +1,7 @@
 """Curves that fall by jumps, and their exact functionals."""
 
 import math
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,12 @@ from .interface import Curves
 
 LARGEST_JUMP = 1e6
 """Larger jumps in −log S are cut to this. S is 0 either way, and later sums keep their digits."""
+
+
+class _Total(IntEnum):
+    """What a walk along a curve adds up."""
+
+    HAZARD, AREA, INCIDENCE = range(3)
 
 
 class Jumps(NamedTuple):
@@ -77,29 +84,25 @@ class StepCurves(Curves):
             result = result - self.weights[:, :, label, None] * totals[:, label][:, index]
         return result
 
-    def _walk(self, start: Any, times: Array, want: int) -> Array:
+    def _walk(self, start: Any, times: Array, want: _Total) -> Array:
         starts, times = np.array(start, float, ndmin=1), np.array(times, float, ndmin=2)
         return _walk(self.jumps, self.weights, self.causes, starts, times, want)
 
     def cumulative_hazard(self, times: Array) -> Array:
         distinct, index = np.unique(times, return_inverse=True)
-        return self._walk(-1.0, distinct, 0)[..., index, 0]
+        return self._walk(-1.0, distinct, _Total.HAZARD)[..., index, 0]
 
     def area(self, start: float, ends: Array) -> Array:
-        return self._walk(start, ends, 1)[..., 0]
+        return self._walk(start, ends, _Total.AREA)[..., 0]
 
-    def incidence(self, start: float, times: Array) -> Array:
-        """P(an event of each cause by t | X > start), with a last axis over the causes."""
+    def incidence(self, start: float | Array, times: Array) -> Array:
+        if times.ndim > 1:
+            return self._walk(start, times, _Total.INCIDENCE)
         distinct, index = np.unique(times, return_inverse=True)
-        return self._walk(start, distinct, 2)[:, :, index]
+        return self._walk(start, distinct, _Total.INCIDENCE)[:, :, index]
 
-    def incidence_between(self, starts: Array, ends: Array) -> Array:
-        """The same with a start and an end for each curve, as (draw, curve, cause)."""
-        return self._walk(starts, ends[:, None], 2)[:, :, 0]
-
-    def of_label(self, label: int) -> "StepCurves":
-        """The curves that the jumps of one label make alone."""
-        weights = self.weights * (np.arange(self.weights.shape[2]) == label)
+    def of_cause(self, cause: int) -> "StepCurves":
+        weights = self.weights * (np.arange(self.weights.shape[2]) % self.causes == cause)
         return StepCurves(self.jumps, weights, self.causes, self.known_until)
 
     def crossing(self, levels: Array) -> Array:
@@ -127,13 +130,10 @@ def _totals(jumps: Jumps, labels: int, times: Array) -> Array:
 
 @compiled
 def _walk(
-    jumps: Jumps, weights: Array, causes: int, starts: Array, all_times: Array, want: int
+    jumps: Jumps, weights: Array, causes: int, starts: Array, all_times: Array, want: _Total
 ) -> Array:
-    """Follow each curve from its start through sorted times. Curves may share either.
-
-    `want` is 0 for the cumulative hazard, 1 for the area, and 2 for the incidence by cause.
-    """
-    columns = causes if want == 2 else 1
+    """Follow each curve from its start through sorted times. Curves may share either."""
+    columns = causes if want == _Total.INCIDENCE else 1
     result = np.empty((len(weights), weights.shape[1], all_times.shape[1], columns))
     totals = np.empty(result.shape[3])
     for draw in range(weights.shape[0]):
@@ -157,16 +157,16 @@ def _walk(
             i, alive, now = 0, 1.0, max(start, 0.0)
             for k in range(len(times)):
                 while i < len(time) and time[i] <= times[k]:
-                    if want == 1:
+                    if want == _Total.AREA:
                         totals[0] += alive * (time[i] - now)
                     else:
-                        if want == 0 and time[i] > now:
+                        if want == _Total.HAZARD and time[i] > now:
                             alive = 1.0  # the hazard counts from those alive just before this time
-                        totals[label[i] % causes if want == 2 else 0] += alive * fall[i]
+                        totals[label[i] % columns] += alive * fall[i]
                     alive, now, i = alive * (1.0 - fall[i]), time[i], i + 1
                 for column in range(len(totals)):
                     result[draw, curve, k, column] = totals[column]
-                if want == 1:
+                if want == _Total.AREA:
                     result[draw, curve, k, 0] += alive * (times[k] - now)
     return result
 
@@ -189,8 +189,7 @@ def _crossing(jumps: Jumps, weights: Array, levels: Array) -> Array:
                     middle, level = (low + high) // 2, 0.0
                     for label in range(labels):
                         level -= weights[draw, curve, label] * totals[label, middle]
-                    low, high = (
-                        (low, middle) if level <= levels[draw, curve, k] else (middle + 1, high)
-                    )
+                    is_past = level <= levels[draw, curve, k]
+                    low, high = (low, middle) if is_past else (middle + 1, high)
                 result[draw, curve, k] = jumps.time[first + low] if low < count else math.inf
     return result

@@ -20,9 +20,8 @@ LARGEST_EXACT = 2**53
 
 
 def is_text(column: Column) -> bool:
-    return isinstance(column, pd.Categorical) and any(
-        isinstance(level, str) for level in column.categories[:1]
-    )
+    is_factor = isinstance(column, pd.Categorical)
+    return is_factor and any(isinstance(level, str) for level in column.categories[:1])
 
 
 def is_flag(column: Column) -> bool:
@@ -84,9 +83,7 @@ def match_levels(
     codes = recode[found.codes]
     if (codes < 0).any():
         unseen = dict.fromkeys(map(label, np.asarray(found, dtype=object)[codes < 0]))
-        shown = (
-            text if text == text.strip() and text.isprintable() else repr(text) for text in unseen
-        )
+        shown = (t if t == t.strip() and t.isprintable() else repr(t) for t in unseen)
         raise ValueError(
             f"{name!r} has the value {listing(shown)}, {lack}. "
             f"The known levels are {listing(map(label, levels), 30)}."

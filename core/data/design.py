@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from ..numerics.arrays import Array
+from ..numerics.arrays import MOST_COEFFICIENTS, MOST_VALUES, Array
 from ..numerics.messages import listing, rows_at
 from .columns import (
     Column,
@@ -25,24 +26,29 @@ from .formula.interpreter import Interpreter
 from .formula.matrix import Covariates
 from .formula.terms import Terms, is_strata
 from .formula.tree import walk
-from .formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from .outliers import emphasis_of
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows as a model sees them. `design` is (coefficient, row); a new cluster is negative."""
+    """Rows as a model sees them. Each field has them along its last axis."""
 
     design: Array
     offset: Array
     stratum: Array
-    cluster: Array
+    cluster: Array  # negative for a new one
+    inputs: Array  # the columns that the user's own terms read
+    fitted: Array  # the row's place in the fitted data; negative for a new one
 
     def __len__(self) -> int:
         return len(self.stratum)
 
     def __getitem__(self, rows: Any) -> "Rows":
-        return Rows(self.design[:, rows], self.offset[rows], self.stratum[rows], self.cluster[rows])
+        """Compiled loops need each field to be contiguous."""
+        parts = vars(self).values()
+        if isinstance(rows, slice):
+            return Rows(*(np.ascontiguousarray(part[..., rows]) for part in parts))
+        return Rows(*(np.take(part, rows, axis=-1) for part in parts))
 
 
 class Design:
@@ -80,7 +86,9 @@ class Design:
         if self.by_stratum:
             self._centres = group_means(design, stratum)
             design -= self._centres[:, stratum]
-        self.rows = Rows(design, self._offset(columns, positions), stratum, cluster)
+        offset, inputs = self._offset_and_inputs(columns, positions)
+        self.rows = Rows(design, offset, stratum, cluster, inputs, np.arange(len(positions)))
+        self.has_covariates = bool(len(design) or len(inputs))
 
     def _groups(self, node: Any, positions: Array) -> pd.Categorical:
         groups = as_factor(self._interpreter.rows(node, self._columns))
@@ -100,12 +108,21 @@ class Design:
             _require_finite(name, values, positions)
         return design
 
-    def _offset(self, columns: Mapping[str, Column], positions: Array) -> Array:
-        total = np.zeros(len(positions))
-        for node in self.terms.special["offset"]:
-            total += as_numbers(node.text, self._interpreter.rows(node, columns))
-            _require_finite(node.text, total, positions)
-        return total
+    def _offset_and_inputs(self, columns: Mapping[str, Column], positions: Array) -> list[Array]:
+        offsets = self.terms.special["offset"]
+        nodes = [*offsets, *self.terms.special["input"]]
+        table = np.empty((len(nodes), len(positions)))
+        for values, node in zip(table, nodes, strict=True):
+            values[:] = as_numbers(node.text, self._interpreter.rows(node, columns))
+            _require_finite(node.text, values, positions)
+        return [table[: len(offsets)].sum(axis=0), table[len(offsets) :]]
+
+    def rows_at(self, covariates: Array, offset: float = 0.0, inputs: ArrayLike = ()) -> Rows:
+        """A new row for each stratum."""
+        count = len(self.strata)
+        design, own = (np.outer(np.array(x), np.ones(count)) for x in (covariates, inputs))
+        new = np.full(count, -1)
+        return Rows(design, np.full(count, offset), np.arange(count), new, own, new)
 
     @cached_property
     def mean(self) -> Array:
@@ -148,7 +165,7 @@ class Design:
     def code(self, columns: Mapping[str, Column], count: int) -> Rows:
         """Code new rows. A row whose cluster is absent or missing belongs to a new one."""
         columns, positions = dict(columns), np.arange(count)
-        for name in self.terms.columns("covariates", "offset", "strata"):
+        for name in self.terms.columns("covariates", "offset", "input", "strata"):
             if name not in columns:
                 raise ValueError(f"A value is needed for the column {name!r}{self._known(name)}.")
             if (missing := pd.isna(columns[name])).any():
@@ -161,16 +178,15 @@ class Design:
         design, stratum = self._matrix(columns, positions), self._stratum(columns, count)
         if self.by_stratum:
             design -= self._centres[:, stratum]
-        return Rows(
-            design, self._offset(columns, positions), stratum, self._cluster(columns, count)
-        )
+        offset, inputs = self._offset_and_inputs(columns, positions)
+        cluster = self._cluster(columns, count)
+        return Rows(design, offset, stratum, cluster, inputs, np.full(count, -1))
 
     def _known(self, name: str) -> str:
         if name not in self.terms.columns("strata") and not is_text(self._columns[name]):
             return ""
-        return (
-            f"; its levels are {listing(map(label, as_factor(self._columns[name]).categories), 30)}"
-        )
+        levels = as_factor(self._columns[name]).categories
+        return f"; its levels are {listing(map(label, levels), 30)}"
 
     def _stratum(self, columns: Mapping[str, Column], count: int) -> Array:
         if not self._strata:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from ..numerics.arrays import Array
+from ..numerics.arrays import MOST_COEFFICIENTS, MOST_VALUES, Array
 from ..numerics.messages import listing
 from .columns import Column, as_factor, is_flag, is_text, refuse_rounded_levels
 from .design import Design, group_means, refuse_long_work
@@ -13,12 +13,11 @@ from .formula.factors import FACTORS
 from .formula.interpreter import Interpreter
 from .formula.terms import Terms, factor_argument, is_strata
 from .formula.tree import Call, Name
-from .formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from .outcomes import Outcome
+from .support import supporting
 
 _MOST_PLAIN_GROUPS = 20
 _MISSING_CODES = {".", "NA", "N/A", "#N/A", "NAN", "NULL"}
-REGRESSION_MODELS = "beta_process, gamma_process, compound_poisson and neutral_to_the_right"
 
 
 def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: int) -> None:
@@ -30,8 +29,8 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
         if levels > _MOST_PLAIN_GROUPS and (not is_text(groups) or levels > count / 2):
             raise ValueError(
                 f"{name!r} has {levels:,} values, and this model would fit a curve to each. "
-                f"Write strata({name}) if that is meant. Regression is in "
-                f"{REGRESSION_MODELS}, and in stick_breaking with a kernel."
+                f"Write strata({name}) if that is meant. "
+                f"Regression is in {supporting('regression')}."
             )
     for node in (*terms.special["strata"], *terms.special["frailty"]):
         refuse_rounded_levels(node.text, interpreter.rows(node, columns))
@@ -39,10 +38,8 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
         is_plain = isinstance(node, Name) and isinstance(columns[node.name], pd.Categorical)
         if not is_plain and not (isinstance(node, Call) and node.function in FACTORS):
             continue
-        factor, name = (
-            as_factor(interpreter.rows(node, columns)),
-            (factor_argument(node) or node).text,
-        )
+        factor = as_factor(interpreter.rows(node, columns))
+        name = (factor_argument(node) or node).text
         levels = len(factor.categories)
         if levels == 1:
             raise ValueError(f"The covariate {name!r} is constant. Remove it from the formula.")
@@ -68,9 +65,8 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: 
 def _refuse_ambiguous_conditions(terms: Terms, columns: Mapping[str, Column]) -> None:
     """In x:flag without x, a factor gives two slopes, as in R, and a 0/1 number gives one."""
     present = {frozenset(node.source for node in term) for term in terms.covariates}
-    interpreter = Interpreter(
-        min(MOST_COEFFICIENTS, MOST_VALUES // max(map(len, columns.values()), default=1))
-    )
+    rows = max(map(len, columns.values()), default=1)
+    interpreter = Interpreter(min(MOST_COEFFICIENTS, MOST_VALUES // rows))
     is_condition: dict[str, bool] = {}
     for term in terms.covariates:
         for node in term:
@@ -105,13 +101,12 @@ def refuse_collinear(design: Design, outcome: Outcome) -> None:
             f"{', with each other or with the strata' if len(design.strata) > 1 else ''}. Remove "
             "one of them. A spline such as cr(x, df=4) needs constraints='center'."
         )
-    if outcome.has_entry and (
-        involved := unidentified(design, outcome, outcome.time > outcome.entry)
-    ):
+    at_risk = outcome.time > outcome.entry
+    if outcome.has_entry and (involved := unidentified(design, outcome, at_risk)):
         raise ValueError(
-            f"No risk set can identify {listing(map(repr, involved), 12)}: those who are at risk at "
-            "one time do not differ in it, so the baseline absorbs it. For an effect that differs "
-            "by period, write x:strata(period), and leave out the period's own term."
+            f"No risk set can identify {listing(map(repr, involved), 12)}: those who are at risk "
+            "at one time do not differ in it, so the baseline absorbs it. For an effect that "
+            "differs by period, write x:strata(period), and leave out the period's own term."
         )
 
 
@@ -132,9 +127,7 @@ def unidentified(design: Design, outcome: Outcome, exits: Array) -> list[str]:
     )
     present = first < stop
     size = len(moments) + 1
-    links = np.bincount(first[present] + 1, minlength=size) - np.bincount(
-        stop[present], minlength=size
-    )
+    links = np.bincount(first[present] + 1, None, size) - np.bincount(stop[present], None, size)
     chain = np.cumsum(np.cumsum(links) == 0)
     return _constant_within(design, np.where(present, chain[first], -1))
 

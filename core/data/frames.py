@@ -8,6 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from narwhals.typing import IntoDataFrame
 from pandas.io.stata import StataMissingValue
 
 from ..numerics.arrays import Array
@@ -15,12 +16,15 @@ from ..numerics.messages import listing
 from .columns import LARGEST_EXACT, Column, as_numbers
 from .spelling import not_a_column, refuse_near_twins
 
+type FrameLike = pd.DataFrame | Mapping[str, Any] | IntoDataFrame
+"""A pandas, polars or Arrow frame, or a dict of arrays."""
+
 _TEMPORAL = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _TRANSPORT_ZERO = 16.0**-65  # what pd.read_sas makes of the 0 in a transport (.xpt) file
 
 
 class Frame:
-    """A pandas, polars or Arrow frame, or a dict of arrays. Rows are matched by position.
+    """Any `FrameLike`. Rows are matched by position.
 
     `single` collects the columns read so far that were held in single precision.
     """
@@ -172,9 +176,8 @@ def _factorize(name: str, series: pd.Series) -> tuple[Array, list[Any]]:
     # pandas hashes Python's text as C does, up to the first NUL, unless something else is there.
     as_objects = series.dtype == object or getattr(series.dtype, "storage", "") == "python"
     try:
-        codes, found = pd.factorize(
-            np.append(series.to_numpy(object), np.array(None)) if as_objects else series
-        )
+        values = np.append(series.to_numpy(object), np.array(None)) if as_objects else series
+        codes, found = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise ValueError(f"Column {name!r} must hold one number or text in each row.") from None
     return codes[: len(series)], found.tolist()

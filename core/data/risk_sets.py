@@ -14,6 +14,9 @@ from ..numerics.compiling import allocation_free, compiled
 from ..numerics.log_spans import Spans
 from .outcomes import Outcome
 
+# The rows of `risk_scratch`: sums over the later rows by exit and by entry, and their rounding.
+_EXITS, _EXIT_ERRORS, _ENTRIES, _ENTRY_ERRORS = range(4)
+
 
 class Layout(NamedTuple):
     """Index arrays for the compiled sums. Rows are in the order of `RiskSets.order`."""
@@ -63,16 +66,16 @@ class RiskSets:
         bounds = np.arange(strata + 1) * span
         by_entry = np.argsort(entry_key, kind="stable")
         self.layout = layout = Layout(
-            np.searchsorted(exit_key, bounds),
-            np.searchsorted(cells, bounds),
-            np.searchsorted(deaths, bounds),
-            np.searchsorted(exit_key, cells),
-            np.searchsorted(cells, deaths),
-            np.searchsorted(key, 3 * deaths + 1),
-            np.searchsorted(key, 3 * deaths + 2),
-            by_entry,
-            np.searchsorted(entry_key[by_entry], cells if delayed else cells[:0]),
-            np.searchsorted(cells, entry_key, side="right"),
+            stratum_rows=np.searchsorted(exit_key, bounds),
+            stratum_cells=np.searchsorted(cells, bounds),
+            stratum_deaths=np.searchsorted(deaths, bounds),
+            first_row=np.searchsorted(exit_key, cells),
+            death_cell=np.searchsorted(cells, deaths),
+            first_dead=np.searchsorted(key, 3 * deaths + 1),
+            first_survivor=np.searchsorted(key, 3 * deaths + 2),
+            by_entry=by_entry,
+            first_waiting=np.searchsorted(entry_key[by_entry], cells if delayed else cells[:0]),
+            entry_cell=np.searchsorted(cells, entry_key, side="right"),
         )
         self.end = times[cells % span]
         self.start = np.append(0.0, self.end[:-1])
@@ -118,7 +121,7 @@ class RiskSets:
         """Sums of sorted rows' values at each death time: over those who die, and who survive."""
         values, layout = np.ascontiguousarray(values, dtype=float), self.layout
         in_cell, surviving = np.empty(len(self.end)), np.empty(len(self.deaths))
-        scratch = np.empty((4, len(values) + 1))
+        scratch = risk_scratch(len(values))
         for stratum in range(len(layout.stratum_rows) - 1):
             risk_sums(layout, stratum, values, scratch, in_cell, surviving)
         index = np.repeat(np.arange(len(self.deaths)), self.deaths)
@@ -137,20 +140,25 @@ def _distinct(ordered: Array) -> Array:
     return ordered[np.append(True, ordered[1:] != ordered[:-1])] if len(ordered) else ordered
 
 
+@compiled
+def risk_scratch(rows: int) -> Array:
+    return np.empty((_ENTRY_ERRORS + 1, rows + 1))
+
+
 @allocation_free
 def risk_sums(
     layout: Layout, stratum: int, values: Array, scratch: Array, in_cell: Array, surviving: Array
 ) -> None:
     """Sum `values` over those at risk in each cell, and over those who survive each death time.
 
-    `scratch` is (4, rows + 1). Only the stratum's part of each array is read or written.
+    Only the stratum's part of each array is read or written.
     """
     first, last = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
     cells = range(layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1])
     deaths = range(layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1])
     first_row, first_survivor = layout.first_row, layout.first_survivor
     if len(layout.by_entry) == 0:
-        later, total = scratch[0], 0.0
+        later, total = scratch[_EXITS], 0.0
         later[last] = 0.0
         for i in range(last - 1, first - 1, -1):
             total += values[np.uint64(i)]
@@ -163,17 +171,17 @@ def risk_sums(
     # Those at risk are those yet to exit less those yet to enter. The difference can cancel, so
     # each sum carries its rounding error along.
     positive = True
-    for part in range(2):
+    for row, errors in ((_EXITS, _EXIT_ERRORS), (_ENTRIES, _ENTRY_ERRORS)):
         high, low = 0.0, 0.0
-        scratch[2 * part, last], scratch[2 * part + 1, last] = 0.0, 0.0
+        scratch[row, last], scratch[errors, last] = 0.0, 0.0
         for i in range(last - 1, first - 1, -1):
-            value = values[layout.by_entry[i] if part else i]
+            value = values[layout.by_entry[i] if row == _ENTRIES else i]
             positive &= value > 0.0
             total = high + value
             rounded = total - high
             low += (high - (total - rounded)) + (value - rounded)
             high = total
-            scratch[2 * part, i], scratch[2 * part + 1, i] = high, low
+            scratch[row, i], scratch[errors, i] = high, low
     for k in cells:
         in_cell[k] = _entered(layout, values, scratch, first_row[k], k, last, positive)
     for k in deaths:
@@ -189,9 +197,10 @@ def _entered(
     waiting = layout.first_waiting[cell]
     if waiting == row:
         return 0.0
-    total = (sums[0, row] - sums[2, waiting]) + (sums[1, row] - sums[3, waiting])
+    total = sums[_EXITS, row] - sums[_ENTRIES, waiting]
+    total += sums[_EXIT_ERRORS, row] - sums[_ENTRY_ERRORS, waiting]
     # Weights are positive. Signed values may rightly sum to 0, and are never summed again.
-    if not positive or total >= 1e-16 * sums[0, row]:
+    if not positive or total >= 1e-16 * sums[_EXITS, row]:
         return total
     total = 0.0
     for i in range(row, last):

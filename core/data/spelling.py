@@ -52,14 +52,10 @@ def twins_of(name: str, names: Iterable[str]) -> list[str]:
 
 def not_a_column(name: str, names: Collection[str]) -> str:
     """The end of a message on a column that is absent."""
-    near = twins_of(name, names) or difflib.get_close_matches(
-        name[:100], [other for other in names if len(other) < 100][:2000], 1, 0.75
-    )
-    advice = (
-        f"Did you mean {near[0]!r}?"
-        if near
-        else f"The columns are {listing(map(repr, names), 30)}."
-    )
+    candidates = [other for other in names if len(other) < 100][:2000]
+    near = twins_of(name, names) or difflib.get_close_matches(name[:100], candidates, 1, 0.75)
+    known = f"The columns are {listing(map(repr, names), 30)}."
+    advice = f"Did you mean {near[0]!r}?" if near else known
     return (
         f"{shortened(name)!r}, which is not a column. {advice} "
         "In a formula, put a name with spaces or signs in `backticks`."

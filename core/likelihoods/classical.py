@@ -97,9 +97,8 @@ class CoxLikelihood:
         size, variance, own = self._by_time(np.array([step, step**2, share * step]))
 
         def information(emphasis: Array) -> Array:
-            second = self._second_moment(
-                weights, size * emphasis, weights.own * (own * emphasis)[time]
-            )
+            by_death = weights.own * (own * emphasis)[time]
+            second = self._second_moment(weights, size * emphasis, by_death)
             return second - (mean * emphasis[time]) @ mean.T
 
         value = float((weights.eta[self.sets.dead] - weights.log_unit[time] + np.log(step)).sum())
@@ -138,8 +137,8 @@ class CoxLikelihood:
         """The information is by differences, with steps that suit a `rough` value of it."""
 
         def at(point: Array) -> tuple[float, Array]:
-            eta = point @ self.design + self.offset
-            value, gradient = RankLikelihood(self.sets).with_gradient(eta[None])
+            eta, gradient = point @ self.design + self.offset, np.zeros(len(self.offset))
+            (value,) = RankLikelihood(self.sets)(eta[None], {}, gradient)
             return value, self.design @ gradient
 
         steps = 1e-3 / np.sqrt(np.abs(np.diag(rough)) + 1.0)

@@ -18,9 +18,8 @@ class IntervalCells:
         self.size = 2 * len(self.ends)
         closed = outcome.exact | ((outcome.time == 0) & (outcome.status > 0))
         low = self.cell_of(outcome.time) + ~closed
-        keys, self.count = np.unique(
-            low * self.size + self.cell_of(outcome.upper), return_counts=True
-        )
+        high = self.cell_of(outcome.upper)
+        keys, self.count = np.unique(low * self.size + high, return_counts=True)
         self.low, self.high = np.divmod(keys, self.size)
 
     def cell_of(self, times: Array) -> Array:

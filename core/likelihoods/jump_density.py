@@ -15,23 +15,18 @@ import numpy as np
 
 from ..numerics.arrays import Array
 from ..numerics.compiling import allocation_free, inlined
-from ..numerics.vector_maths import (
-    clamped_exp,
-    far_mean_digamma,
-    is_far,
-    mean_digamma,
-    mean_trigamma,
-    one_minus_exp,
-    positive_log,
-)
+from ..numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 
 GAMMA, BETA, COMPOUND, TABLE = range(4)
-LOG_SIZES = np.arange(-4600, 321) * 0.01
+_SIZES_PER_UNIT, _RISKS_PER_UNIT = 100, 20
+SIZE_STEP, _RISK_STEP = 1 / _SIZES_PER_UNIT, 1 / _RISKS_PER_UNIT
+LOG_SIZES = np.arange(-4600, 321) * SIZE_STEP
 """Where log m is tabulated, in log y. It is linear between the points and constant outside."""
-LOG_RISKS = np.arange(-600, 801) * 0.05
+LOG_RISKS = np.arange(-600, 801) * _RISK_STEP
 """Where log ψ and its slope are tabulated, in log r."""
 
 _SMALL_ORDER = 0.01
+_ASYMPTOTIC_FROM = 12.0  # where the series for digamma reach double precision
 
 
 class JumpDensity(NamedTuple):
@@ -56,7 +51,7 @@ def log_factor(density: JumpDensity, piece: int, log_size: float) -> float:
     if density.kind != TABLE:
         return 0.0
     table = density.log_factor[piece]
-    place = min(max((log_size + 46.0) * 100.0, 0.0), len(table) - 1.000001)
+    place = min(max((log_size - LOG_SIZES[0]) * _SIZES_PER_UNIT, 0.0), len(table) - 1.000001)
     index = int(place)
     return table[index] + (place - index) * (table[index + 1] - table[index])
 
@@ -66,15 +61,17 @@ def _tabulated_exponent(table: Array, risk: float) -> tuple[float, float]:
     """ψ and ψ′ by cubic Hermite interpolation of log ψ in log r."""
     if risk <= 0.0:
         return 0.0, 0.0
-    place = (math.log(risk) + 30.0) * 20.0
+    place = (math.log(risk) - LOG_RISKS[0]) * _RISKS_PER_UNIT
     index = int(min(max(place, 0.0), table.shape[1] - 2))
     s = min(max(place - index, 0.0), 1.0)
-    rise, first, last = table[0, index + 1] - table[0, index], table[1, index], table[1, index + 1]
-    square, cube = 3 * rise - 0.1 * first - 0.05 * last, 0.05 * (first + last) - 2 * rise
-    slope = 0.05 * first + s * (2 * square + 3 * s * cube)
-    inside = table[0, index] + s * (0.05 * first + s * (square + s * cube))
+    logs, slopes = table[0], table[1]
+    rise = logs[index + 1] - logs[index]
+    first, last = _RISK_STEP * slopes[index], _RISK_STEP * slopes[index + 1]
+    square, cube = 3 * rise - 2 * first - last, first + last - 2 * rise
+    slope = first + s * (2 * square + 3 * s * cube)
+    inside = logs[index] + s * (first + s * (square + s * cube))
     value = math.exp(inside + slope * (place - index - s))
-    return value, 20.0 * slope * value / risk
+    return value, _RISKS_PER_UNIT * slope * value / risk
 
 
 @allocation_free
@@ -135,3 +132,48 @@ def primitives(
         width = spread * mass[k]
         if kind == TABLE or not is_far(tilt[k] + risk[k], width + a):
             out[k] = primitive(density, piece[k], tilt[k], risk[k], width) if mass[k] > 0 else 0.0
+
+
+@inlined
+def far_mean_digamma(z: float, width: float) -> float:
+    """`mean_digamma` where `is_far`, without branches."""
+    middle = z + 0.5 * width
+    r = 1.0 / middle
+    q = r * r
+    series = 1 / 240 - q * (1 / 132 - q * (691 / 32760))
+    tail = q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * series)))
+    digamma = positive_log(middle) - 0.5 * r - tail
+    v = width * width * q
+    return digamma - v * ((1.0 + r + q * (0.5 - q * (1 / 6))) * (1 / 24) + v * (1 / 320))
+
+
+@inlined
+def is_far(z: float, width: float) -> bool:
+    return z >= _ASYMPTOTIC_FROM and z >= 500.0 * width
+
+
+@allocation_free
+def mean_digamma(z: float, width: float) -> float:
+    """(log Γ(z + width) − log Γ(z)) / width without cancellation; digamma(z) at width 0."""
+    if width > 0.02 and z < 500.0 * width:
+        return (math.lgamma(z + width) - math.lgamma(z)) / width
+    total = 0.0
+    while z < _ASYMPTOTIC_FROM:
+        total -= math.log1p(width / z) / width if width > 1e-17 * z else 1.0 / z
+        z += 1.0
+    return total + far_mean_digamma(z, width)
+
+
+@allocation_free
+def mean_trigamma(z: float, width: float) -> float:
+    """The derivative of `mean_digamma` in z."""
+    total = 0.0
+    while z < _ASYMPTOTIC_FROM:
+        total += 1.0 / (z * (z + width))
+        z += 1.0
+    if z < 500.0 * width:
+        return total + (far_mean_digamma(z + width, 0.0) - far_mean_digamma(z, 0.0)) / width
+    r = 1.0 / (z + 0.5 * width)
+    q = r * r
+    series = 1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66))))
+    return total + r + q * (0.5 + r * (series + width * width * (1.0 + 1.5 * r + q) / 12))

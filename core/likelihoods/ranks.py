@@ -9,11 +9,12 @@ Without ties that is Cox's partial likelihood.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
-from ..numerics.arrays import Array
+from ..data.risk_sets import Layout, RiskSets, risk_scratch, risk_sums, spread_to_rows
+from ..numerics.arrays import Array, Draws
 from ..numerics.compiling import allocation_free, compiled
 from ..numerics.log_spans import log_totals, shared_out
 from ..numerics.vector_maths import clamped_exp, positive_log, total_of
@@ -31,49 +32,42 @@ class RankLikelihood:
     def __init__(self, risk_sets: RiskSets) -> None:
         self.risk_sets = risk_sets
 
-    def __call__(self, predictor: Array) -> Array:
-        """log L for each row of `predictor`, which is (draw, row)."""
-        return self._evaluate(predictor, np.zeros(0))
-
-    def with_gradient(self, predictor: Array) -> tuple[float, Array]:
-        """log L and its gradient, for a `predictor` of one draw."""
-        gradient = np.zeros(predictor.shape[1])
-        return float(self._evaluate(predictor, gradient)[0]), gradient
-
-    def _evaluate(self, predictor: Array, gradient: Array) -> Array:
+    def __call__(self, predictor: Array, draws: Draws, gradient: Array) -> Array:
+        """For each draw of (draw, row). A `gradient` that is not empty gets that of the one."""
         sets = self.risk_sets
         values = _plain(_FLAT, sets.layout, sets.widest_plain_range, predictor, gradient)
         for draw in np.flatnonzero(np.isnan(values)):
             eta, values[draw] = predictor[draw], -np.inf
             if np.isfinite(eta).all():
                 logs = log_totals(sets.death_spans, eta)
-                table, work = np.empty((2, len(logs))), workspace(len(eta))
-                spare = np.empty(len(eta))
-                values[draw] = _deaths(_FLAT, sets.layout, eta, logs, table, spare, work, gradient)
+                scratch = _scratch(len(logs), len(eta))
+                values[draw] = _deaths(_FLAT, sets.layout, eta, logs, scratch, gradient)
                 if len(gradient):
-                    gradient -= shared_out(sets.death_spans, eta, logs, table[1])
+                    gradient -= shared_out(sets.death_spans, eta, logs, scratch.pull)
         return values
+
+
+class _Scratch(NamedTuple):
+    values: Array  # by death time
+    pull: Array  # by death time: minus the derivative in log R⁺
+    tied_weights: Array
+    work: Array
+
+
+@compiled
+def _scratch(times: int, rows: int) -> _Scratch:
+    return _Scratch(np.empty(times), np.empty(times), np.empty(rows), workspace(rows))
 
 
 @allocation_free
 def _deaths(
-    flat: JumpDensity,
-    layout: Layout,
-    eta: Array,
-    log_surviving: Array,
-    table: Array,
-    spare: Array,
-    work: Array,
-    own: Array,
+    flat: JumpDensity, layout: Layout, eta: Array, log_risk: Array, scratch: _Scratch, own: Array
 ) -> float:
-    """log L. If `own` is not empty it gets the derivatives in the deaths' own η.
-
-    Row 1 of `table` then has their sum at each time, which is minus the derivative in log R⁺.
-    """
-    values, pull = table[0], table[1]
+    """log L. If `own` is not empty it gets the derivatives in the deaths' own η."""
+    values, pull, tied_weights, work = scratch
     first_dead, first_survivor = layout.first_dead, layout.first_survivor
     for k in range(len(values)):
-        pull[k] = eta[np.uint64(first_dead[k])] - log_surviving[k]
+        pull[k] = eta[np.uint64(first_dead[k])] - log_risk[k]
     for k in range(len(values)):
         ratio = pull[k]
         odds = clamped_exp(-abs(ratio))
@@ -84,10 +78,11 @@ def _deaths(
         if last - first == 1:
             if len(own):
                 own[first] = pull[k]
-        elif log_surviving[k] > -math.inf:
-            total, tied = _LOG_SURVIVING + math.lgamma(last - first + 1.0), spare[: last - first]
+        elif log_risk[k] > -math.inf:
+            total = _LOG_SURVIVING + math.lgamma(last - first + 1.0)
+            tied = tied_weights[: last - first]
             for j in range(len(tied)):
-                ratio = eta[first + j] - log_surviving[k]
+                ratio = eta[first + j] - log_risk[k]
                 total += min(ratio - _LEAST_RATIO, 0.0)
                 tied[j] = clamped_exp(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) + _LOG_SURVIVING)
             surviving, part = math.exp(_LOG_SURVIVING), own[first:last]
@@ -102,10 +97,10 @@ def _plain(
 ) -> Array:
     """NaN for a draw whose η is further than `widest` / 2 from 0."""
     rows, strata = predictor.shape[1], len(layout.stratum_rows) - 1
-    weights, scratch, work = np.empty(rows), np.empty((4, rows + 1)), workspace(rows)
     in_cell, own = np.zeros(len(layout.first_row)), np.zeros(len(gradient))
     count, result = len(layout.death_cell), np.full(len(predictor), math.nan)
-    surviving, logs, table = np.empty(count), np.empty(count), np.empty((2, count))
+    weights, sums, scratch = np.empty(rows), risk_scratch(rows), _scratch(count, rows)
+    surviving, logs = np.empty(count), np.empty(count)
     for draw in range(len(predictor)):
         eta, outside = predictor[draw], 0
         for i in range(rows):
@@ -114,14 +109,14 @@ def _plain(
         if outside:
             continue
         for stratum in range(strata):
-            risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
+            risk_sums(layout, stratum, weights, sums, in_cell, surviving)
         for k in range(count):
             logs[k] = positive_log(surviving[k]) if surviving[k] > 0.0 else -math.inf
-        result[draw] = _deaths(flat, layout, eta, logs, table, scratch[0], work, own)
+        result[draw] = _deaths(flat, layout, eta, logs, scratch, own)
         if len(gradient):
             in_cell[:] = 0.0
             for k in range(count):
-                logs[k] = -table[1, k] / surviving[k] if surviving[k] > 0.0 else 0.0
+                logs[k] = -scratch.pull[k] / surviving[k] if surviving[k] > 0.0 else 0.0
             for stratum in range(strata):
                 spread_to_rows(layout, stratum, in_cell, logs, gradient)
             for i in range(rows):

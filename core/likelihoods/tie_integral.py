@@ -14,24 +14,29 @@ from scipy.special import zeta
 
 from ..numerics.arrays import Array
 from ..numerics.compiling import allocation_free, compiled
+from ..numerics.streams import exponential, uniform
 from ..numerics.vector_maths import clamped_exp, one_minus_exp, positive_log, total_of
-from .jump_density import TABLE, JumpDensity, log_factor, log_q, primitive, slope
+from .jump_density import SIZE_STEP, TABLE, JumpDensity, log_factor, log_q, primitive, slope
 
-_TERMS = 14
+_ORDERS = 14
 _SINH_SERIES = np.array(
     [0.0]
-    + [-((-1) ** k) * zeta(2 * k) / (k * (2 * np.pi) ** (2 * k)) for k in range(1, _TERMS + 1)]
+    + [-((-1) ** k) * zeta(2 * k) / (k * (2 * np.pi) ** (2 * k)) for k in range(1, _ORDERS + 1)]
 )
 """log(sinh(x/2) / (x/2)) = Σ _SINH_SERIES[k] x^(2k)."""
-_RECIPROCALS = 1 / np.arange(_TERMS + 1).clip(1)
+_RECIPROCALS = 1 / np.arange(_ORDERS + 1).clip(1)
 _MOST_NODES = 1 << 15
 _NEGLIGIBLE = 36.0
+
+# The rows of `workspace`. One array costs a call less than a tuple of them would.
+_POWERS, _TERMS, _BENDS = range(3)  # by death: (w / rate)^2m; its parts of a sum, of the curvature
+_LOG_SERIES, _SERIES, _MOMENTS = range(3, 6)  # by order: of the correction; the gamma's even ones
+_ENVELOPE, _LOG_FACTOR, _STAIRS, _STAIR_TOTALS = range(6, 10)  # by node of `_scan`
 
 
 @compiled
 def workspace(most_ties: int) -> Array:
-    """Scratch memory for the functions of this module."""
-    return np.empty((4, max(most_ties, _MOST_NODES)))
+    return np.empty((_STAIR_TOTALS + 1, max(most_ties, _MOST_NODES)))
 
 
 @allocation_free
@@ -60,11 +65,11 @@ def log_tie_integral(
                 by_log_weight[0] = weights[0] * upper / j
                 by_risk = (upper - slope(density, 0, tilt, survivors, 0.0)) / j
             return math.log(j / math.gamma(1.0 + density.order)), by_risk
-    first, last, start, step, peak = scan(density, piece, tilt + survivors, weights, work)
+    first, last, start, step, peak = _scan(density, piece, tilt + survivors, weights, work)
     total, mean = 0.0, 0.0
     by_log_weight[:] = 0.0
     for node in range(first, last):
-        mass = clamped_exp(work[0, node] + work[1, node] - peak)
+        mass = clamped_exp(work[_ENVELOPE, node] + work[_LOG_FACTOR, node] - peak)
         total += mass
         if len(by_log_weight):
             y = math.exp(start + node * step)
@@ -90,58 +95,58 @@ def _series(
     rate += 0.5 * (summed + power)
     if rate < 4.0 or largest * (shape + 8.0) > 5.0 * rate:
         return math.nan, 0.0
-    # Row 0 of `work` holds powers of w / rate; row 1 the series of the log of the correction,
-    # row 2 that of the correction itself, and row 3 the gamma distribution's even moments.
+    powers, log_series = work[_POWERS], work[_LOG_SERIES]
+    series, moments = work[_SERIES], work[_MOMENTS]
     inverse, own_power, log_product, product = 1.0 / rate, 1.0, 0.0, 1.0
     for j in range(count):
-        work[0, j] = 1.0
+        powers[j] = 1.0
         product *= weights[j] * inverse
         if product < 1e-40:
             log_product, product = log_product + math.log(product), 1.0
-    work[2, 0], work[3, 0], total, by_rate = 1.0, 1.0, 1.0, 0.0
-    for m in range(1, _TERMS + 1):
-        powers = 0.0
+    series[0], moments[0], total, by_rate = 1.0, 1.0, 1.0, 0.0
+    for m in range(1, _ORDERS + 1):
+        summed = 0.0
         for j in range(count):
-            work[0, j] *= (weights[j] * inverse) ** 2
-            powers += work[0, j]
+            powers[j] *= (weights[j] * inverse) ** 2
+            summed += powers[j]
         own_power *= inverse * inverse
-        work[1, m] = m * _SINH_SERIES[m] * (powers + power * own_power)
+        log_series[m] = m * _SINH_SERIES[m] * (summed + power * own_power)
         coefficient = 0.0
         for k in range(1, m + 1):
-            coefficient += work[1, k] * work[2, m - k]
-        work[2, m] = coefficient * _RECIPROCALS[m]
-        work[3, m] = work[3, m - 1] * (shape + 2 * m - 2) * (shape + 2 * m - 1)
-        total += work[2, m] * work[3, m]
-        by_rate += 2 * m * work[2, m] * work[3, m]
+            coefficient += log_series[k] * series[m - k]
+        series[m] = coefficient * _RECIPROCALS[m]
+        moments[m] = moments[m - 1] * (shape + 2 * m - 2) * (shape + 2 * m - 1)
+        total += series[m] * moments[m]
+        by_rate += 2 * m * series[m] * moments[m]
         # A term can vanish by chance, so its parts must be small too.
-        parts = abs(_SINH_SERIES[m]) * (powers + abs(power) * own_power)
-        if max(abs(work[2, m]), parts) * work[3, m] < 1e-11:
+        parts = abs(_SINH_SERIES[m]) * (summed + abs(power) * own_power)
+        if max(abs(series[m]), parts) * moments[m] < 1e-11:
             break
     else:
         return math.nan, 0.0
     mean = (shape + by_rate / total) * inverse
     if len(by_log_weight):
         for j in range(count):
-            by_log_weight[j], work[0, j] = 1.0 - 0.5 * mean * weights[j], 1.0
+            by_log_weight[j], powers[j] = 1.0 - 0.5 * mean * weights[j], 1.0
         for k in range(1, m + 1):
             moment = 0.0
             for i in range(m - k + 1):
-                moment += work[2, i] * work[3, i + k]
+                moment += series[i] * moments[i + k]
             for j in range(count):
-                work[0, j] *= (weights[j] * inverse) ** 2
-                by_log_weight[j] += 2 * k * _SINH_SERIES[k] * work[0, j] * moment / total
+                powers[j] *= (weights[j] * inverse) ** 2
+                by_log_weight[j] += 2 * k * _SINH_SERIES[k] * powers[j] * moment / total
     if density.order != 0.0:
         log_product -= density.order * positive_log(rate)
     return log_product + positive_log(product * total), -mean
 
 
 @allocation_free
-def log_envelope(
-    density: JumpDensity, rate: float, weights: Array, s: float, spare: Array
+def _log_envelope(
+    density: JumpDensity, rate: float, weights: Array, s: float, work: Array
 ) -> float:
     """The log of J's integrand in s = log y, without the scale and m. It has one peak."""
     y = clamped_exp(s)
-    terms = spare[: len(weights)]
+    terms = work[_TERMS, : len(weights)]
     for j in range(len(weights)):
         terms[j] = positive_log(one_minus_exp(weights[j] * y) + 1e-307)
     return total_of(terms) + density.order * s + density.power * log_q(y) - rate * y
@@ -149,12 +154,12 @@ def log_envelope(
 
 @allocation_free
 def _peak(density: JumpDensity, rate: float, weights: Array, work: Array) -> tuple[float, float]:
-    """The place of the peak of `log_envelope` and the curvature there, by guarded Newton steps."""
+    """The place of the peak of `_log_envelope` and the curvature there, by guarded Newton steps."""
     count, order, power = len(weights), density.order, density.power
     spread = 0.5 * (total_of(weights) + max(power, 0.0))
     low, high = math.log((count + order) / (rate + spread)), math.log((count + 1 + order) / rate)
     s, curvature = low, 1.0
-    shares, bends = work[2, :count], work[3, :count]
+    shares, bends = work[_TERMS, :count], work[_BENDS, :count]
     for _ in range(100):
         y = clamped_exp(s)
         for j in range(count):
@@ -174,13 +179,13 @@ def _peak(density: JumpDensity, rate: float, weights: Array, work: Array) -> tup
 
 
 @allocation_free
-def scan(
+def _scan(
     density: JumpDensity, piece: int, rate: float, weights: Array, work: Array
 ) -> tuple[int, int, float, float, float]:
     """Evaluate J's integrand from its peak outward, at s = start + node · step.
 
-    Returns the range of nodes, start, step, and the largest log value. Row 0 of `work` receives
-    `log_envelope`, and row 1 log m.
+    Returns the range of nodes, start, step, and the largest log value. `work` receives the
+    `_ENVELOPE` and the `_LOG_FACTOR`.
     """
     mode, curvature = _peak(density, rate, weights, work)
     # The second bound resolves the cliff that Π(1 − e^−wy) has at y = log(d) / w.
@@ -193,11 +198,37 @@ def scan(
         node = middle if direction > 0 else middle - 1
         while 0 <= node < _MOST_NODES:
             s = start + node * step
-            work[0, node] = log_envelope(density, rate, weights, s, work[2])
-            work[1, node] = log_factor(density, piece, s)
-            peak = max(peak, work[0, node] + work[1, node])
+            work[_ENVELOPE, node] = _log_envelope(density, rate, weights, s, work)
+            work[_LOG_FACTOR, node] = log_factor(density, piece, s)
+            peak = max(peak, work[_ENVELOPE, node] + work[_LOG_FACTOR, node])
             first, last = min(first, node), max(last, node + 1)
-            if not work[0, node] > peak - _NEGLIGIBLE:
+            if not work[_ENVELOPE, node] > peak - _NEGLIGIBLE:
                 break
             node += direction
     return first, last, start, step, peak
+
+
+@allocation_free
+def draw_jump(
+    density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
+) -> float:
+    """A y whose density is J's integrand, by rejection from a staircase over its one peak."""
+    first, last, start, step, peak = _scan(density, piece, rate, weights, work)
+    heights, totals, total = work[_STAIRS], work[_STAIR_TOTALS], 0.0
+    for node in range(first, last - 1):
+        highest = max(work[_LOG_FACTOR, node], work[_LOG_FACTOR, node + 1])
+        if density.kind == TABLE:
+            low, high = start + node * step, start + (node + 1) * step
+            for point in range(math.ceil(low / SIZE_STEP), math.floor(high / SIZE_STEP) + 1):
+                highest = max(highest, log_factor(density, piece, SIZE_STEP * point))
+        heights[node] = highest + max(work[_ENVELOPE, node], work[_ENVELOPE, node + 1])
+        total += clamped_exp(heights[node] - peak)
+        totals[node] = total
+    while True:
+        node, target = first, uniform(stream) * total
+        while totals[node] < target:
+            node += 1
+        s = start + (node + uniform(stream)) * step
+        value = _log_envelope(density, rate, weights, s, work) + log_factor(density, piece, s)
+        if not -exponential(stream) > value - heights[node]:
+            return math.exp(s)

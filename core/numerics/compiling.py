@@ -8,23 +8,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any, cast
 
 import numba
 from numba.core import event
+
+_ALWAYS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 @cache
 def _source_digest(module: str) -> str:
     """A digest of a module's source and of every module whose functions it can call."""
     names = vars(sys.modules[module])
-    imported = {
-        value.__name__ if isinstance(value, ModuleType) else value.py_func.__module__
-        for value in names.values()
-        if numba.extending.is_jitted(value)
-        or (isinstance(value, ModuleType) and value.__name__.startswith("bnpsurv."))
-    }
+    imported = {v.py_func.__module__ for v in names.values() if numba.extending.is_jitted(v)}
     digest = hashlib.sha256(Path(names["__file__"]).read_bytes())
     for other in sorted(imported - {module}):
         digest.update(_source_digest(other).encode())
@@ -35,9 +31,7 @@ def _decorator(**options: Any) -> Any:
     def decorate(function: Any) -> Any:
         # Numba's cache watches one file, and would keep a caller whose callee in another changed.
         function.__qualname__ += "_" + _source_digest(function.__module__)
-        dispatcher = numba.njit(
-            function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options
-        )
+        dispatcher = numba.njit(function, **_ALWAYS, **options)
         with suppress(RuntimeError):  # Numba found no folder that it may write to
             dispatcher.enable_caching()
         return dispatcher

@@ -1,10 +1,12 @@
 """The warnings that the library gives, and the wording that its messages share."""
 
-import sys
+import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -24,26 +26,30 @@ class SamplingWarning(UserWarning):
 
 
 SILENCED = ContextVar("silenced", default=False)
+_OUR_FOLDERS = tuple(
+    f"{Path(__file__).parents[2] / name}{os.sep}"
+    for name in ("core", "samplers", "models", "posterior", "diagnostics")
+)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """Drop the library's warnings and progress in this thread; filters would affect all."""
-    token = SILENCED.set(True)
+def switched_on(flag: ContextVar[bool]) -> Iterator[None]:
+    token = flag.set(True)
     try:
         yield
     finally:
-        SILENCED.reset(token)
+        flag.reset(token)
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Drop the library's warnings and progress in this thread; filters would affect all."""
+    return switched_on(SILENCED)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn, pointing at the user's line however deep the call is."""
-    if SILENCED.get():
-        return
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("bnpsurv."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    if not SILENCED.get():
+        warnings.warn(message, category, skip_file_prefixes=_OUR_FOLDERS)
 
 
 def listing(values: Iterable[object], most: int = 6) -> str:
@@ -63,3 +69,13 @@ def rows_at(offending: Array, positions: Array | None = None) -> str:
     if len(found) == 1:
         return f"1 row (position {found[0]})"
     return f"{len(found):,} rows (positions {listing(found[:5])}{', …' if len(found) > 5 else ''})"
+
+
+class ShownAsTable:
+    """A result that shows as its `table`, in a terminal and in a notebook."""
+
+    def __repr__(self: Any) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self: Any) -> str:
+        return self.table._repr_html_()

@@ -1,26 +1,29 @@
-"""A line of progress that appears only once the work has proved to be long."""
+"""A progress bar that appears once the work has proved to be long, and never in a log."""
 
-import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 
-from .messages import SILENCED
+from rich.console import Console
+from rich.progress import track
+
+from .messages import SILENCED, switched_on
 
 _PATIENCE = 1.5  # seconds
-_WIDTH = 30
+_HIDDEN = ContextVar("hidden", default=False)
+
+
+def hide_progress() -> AbstractContextManager[None]:
+    """Show no progress bar for the queries and the sampling inside a `with` block."""
+    return switched_on(_HIDDEN)
 
 
 def tracked[T](items: Iterable[T], total: int, label: str, show: bool = True) -> Iterator[T]:
-    """Plain text, as terminals and notebooks both redraw a line after a carriage return."""
-    started, shown, show = time.monotonic(), -1, show and not SILENCED.get()
-    try:
-        for done, item in enumerate(items, start=1):
-            percent, elapsed = 100 * done // total, time.monotonic() - started
-            if show and percent > shown and elapsed > _PATIENCE:
-                bar, shown = "█" * (_WIDTH * done // total), percent
-                line = f"{label} {bar:·<{_WIDTH}} {percent:3d}% in {elapsed:.0f} s"
-                print(f"\r{line}", end="", file=sys.stderr, flush=True)
-            yield item
-    finally:
-        if shown >= 0:
-            print(file=sys.stderr)
+    started, rest = time.monotonic(), iter(items)
+    show = show and not (SILENCED.get() or _HIDDEN.get())
+    for done, item in enumerate(rest, start=1):
+        yield item
+        if show and time.monotonic() - started > _PATIENCE:
+            console = Console(stderr=True)
+            yield from track(rest, label, total - done, console=console, transient=True)

@@ -115,9 +115,3 @@ def log_gamma(stream: Array, shape: float) -> float:
     if shape >= 1.0:
         return positive_log(gamma(stream, shape))
     return positive_log(gamma(stream, shape + 1.0)) - exponential(stream) / shape
-
-
-@allocation_free
-def softplus(x: float) -> float:
-    """log(1 + e^x): for a logit x, minus the log of the complementary probability."""
-    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))

@@ -1,4 +1,4 @@
-"""Special functions and sums for compiled loops.
+"""Elementary functions and sums for compiled loops.
 
 exp and log are written out because calls to the C library keep a loop from using vector
 instructions, and they are most of the cost of a likelihood. Both are good to about one ulp.
@@ -7,14 +7,10 @@ instructions, and they are most of the cost of a likelihood. Both are good to ab
 import math
 from typing import Any
 
-import numpy as np
 from numba import extending, types
 
 from .arrays import Array
-from .compiling import allocation_free, compiled, inlined, reduction
-
-ASYMPTOTIC_FROM = 12.0
-"""From here on, the series for digamma and log-gamma below reach double precision."""
+from .compiling import allocation_free, inlined, reduction
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52
@@ -78,50 +74,10 @@ def positive_log(x: float) -> float:
     return k * _LN2_HIGH + (2.0 * s + (2.0 * s * z * (first + z * second) + k * _LN2_LOW))
 
 
-@inlined
-def far_mean_digamma(z: float, width: float) -> float:
-    """`mean_digamma` where `is_far`, without branches."""
-    middle = z + 0.5 * width
-    r = 1.0 / middle
-    q = r * r
-    series = 1 / 240 - q * (1 / 132 - q * (691 / 32760))
-    digamma = (
-        positive_log(middle) - 0.5 * r - q * (1 / 12 - q * (1 / 120 - q * (1 / 252 - q * series)))
-    )
-    v = width * width * q
-    return digamma - v * ((1.0 + r + q * (0.5 - q * (1 / 6))) * (1 / 24) + v * (1 / 320))
-
-
-@inlined
-def is_far(z: float, width: float) -> bool:
-    return z >= ASYMPTOTIC_FROM and z >= 500.0 * width
-
-
 @allocation_free
-def mean_digamma(z: float, width: float) -> float:
-    """(log Γ(z + width) − log Γ(z)) / width without cancellation; digamma(z) at width 0."""
-    if width > 0.02 and z < 500.0 * width:
-        return (math.lgamma(z + width) - math.lgamma(z)) / width
-    total = 0.0
-    while z < ASYMPTOTIC_FROM:
-        total -= math.log1p(width / z) / width if width > 1e-17 * z else 1.0 / z
-        z += 1.0
-    return total + far_mean_digamma(z, width)
-
-
-@allocation_free
-def mean_trigamma(z: float, width: float) -> float:
-    """The derivative of `mean_digamma` in z."""
-    total = 0.0
-    while z < ASYMPTOTIC_FROM:
-        total += 1.0 / (z * (z + width))
-        z += 1.0
-    if z < 500.0 * width:
-        return total + (far_mean_digamma(z + width, 0.0) - far_mean_digamma(z, 0.0)) / width
-    r = 1.0 / (z + 0.5 * width)
-    q = r * r
-    series = 1 / 6 - q * (1 / 30 - q * (1 / 42 - q * (1 / 30 - q * (5 / 66))))
-    return total + r + q * (0.5 + r * (series + width * width * (1.0 + 1.5 * r + q) / 12))
+def softplus(x: float) -> float:
+    """log(1 + e^x): for a logit x, minus the log of the complementary probability."""
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
 
 
 @reduction
@@ -141,17 +97,16 @@ def total_of(values: Array) -> float:
 
 
 @allocation_free
-def _fill_predictor(
-    coefficients: Array, design: Array, offset: Array, first: int, last: int, result: Array
-) -> None:
-    """Blocks of rows stay in the cache while all the draws use them."""
-    for start in range(first, last, 512):
-        stop = min(start + 512, last)
-        shift = offset[start:stop]
+def add_product(result: Array, coefficients: Array, design: Array) -> None:
+    """Add coefficients @ design to `result`, which is (draw, row).
+
+    Unlike BLAS, this rounds each entry the same whatever other draws and rows are in the call.
+    Blocks of rows stay in the cache while all the draws use them.
+    """
+    for start in range(0, design.shape[1], 512):
+        stop = min(start + 512, design.shape[1])
         for draw in range(len(coefficients)):
-            out, beta = result[draw, start - first : stop - first], coefficients[draw]
-            for i in range(len(out)):
-                out[i] = shift[i]
+            out, beta = result[draw, start:stop], coefficients[draw]
             for j in range(0, len(design) - 3, 4):
                 a, b, c, d = beta[j], beta[j + 1], beta[j + 2], beta[j + 3]
                 u, v = design[j, start:stop], design[j + 1, start:stop]
@@ -162,14 +117,3 @@ def _fill_predictor(
                 a, u = beta[j], design[j, start:stop]
                 for i in range(len(out)):
                     out[i] += a * u[i]
-
-
-@compiled
-def times_design(coefficients: Array, design: Array, offset: Array, first: int, last: int) -> Array:
-    """coefficients @ design + offset for the rows from `first` up to `last`, as (draw, row).
-
-    Unlike BLAS, this rounds each entry the same whatever other draws and rows are in the call.
-    """
-    result = np.empty((len(coefficients), last - first))
-    _fill_predictor(coefficients, design, offset, first, last, result)
-    return result

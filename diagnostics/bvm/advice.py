@@ -4,11 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.cox import suited_ties
-from ...core.data.risk_sets import RiskSets
-from ...core.numerics.arrays import Array
-from ...models.levy.law import HazardLaw
-from ...models.levy.processes import CompoundPoisson
-from ...models.levy.pull import pull_in_draws
+from ...core.numerics.arrays import Array, select_draws
 from ...posterior.fit import Fit
 
 _PULL = 0.25  # standard errors
@@ -19,8 +15,7 @@ _UNSET = "Leave concentration and base unset, and refit."
 
 def for_coefficients(fit: Fit, table: pd.DataFrame) -> str:
     law = fit.law
-    assert isinstance(law, HazardLaw)
-    if law.is_users and np.abs(pull_in_draws(law, fit.draws)).max() > _PULL:
+    if np.abs(law.pull(fit.draws)).max() > _PULL:
         return f"Your prior for the baseline moves the coefficients. {_UNSET}"
     if table["scale"].min() < _NARROWED or np.abs(_pull_of_their_prior(fit)).max() > _PULL:
         also = " If that does not help, leave concentration and base unset." * law.is_users
@@ -33,24 +28,22 @@ def for_coefficients(fit: Fit, table: pd.DataFrame) -> str:
 
 def _pull_of_their_prior(fit: Fit) -> Array:
     """In posterior sd. Over the posterior, the likelihood's slope balances the prior's."""
-    beta, slopes = fit.draws["beta"], []
+    coefficients, slopes = fit.law.predictor.coefficients, []
+    beta = coefficients(fit.draws)
     chosen = np.unique(np.linspace(0, fit.count - 1, _DRAWS).astype(int))
     for index in chosen:
-        slopes.append(fit.law.gradient({k: v[[index]] for k, v in fit.draws.items()})[1]["beta"])
+        by_variable = fit.law.gradient(select_draws(fit.draws, [index]))[1]
+        slopes.append(coefficients({k: v[None] for k, v in by_variable.items()})[0])
     shift = np.atleast_2d(np.cov(beta.T)) @ np.mean(slopes, axis=0)
     # To first order the slope falls with the draw, so this takes out most of the Monte Carlo error.
     return (shift + beta[chosen].mean(axis=0) - beta.mean(axis=0)) / beta.std(axis=0)
 
 
 def for_curves(fit: Fit, ties: str) -> str:
-    law, outcome = fit.law, fit.law.data.outcome
-    process = getattr(law, "process", None)
+    law = fit.law
     advice = f"Your prior weighs on the curve. {_UNSET}"
-    if isinstance(process, CompoundPoisson) and process.a > 2 / len(outcome):
-        advice = (
-            f"Beta({process.a:g}, b) jumps make the posterior tend to {1 + process.a:g} times "
-            "the true cumulative hazard. Leave jump= unset, or use beta_process."
-        )
+    if bias := law.known_bias():
+        advice = bias
     elif law.has_density:
         advice = (
             "A prior with a density smooths the curve, so it need not follow the steps. For "
@@ -61,8 +54,6 @@ def for_curves(fit: Fit, ties: str) -> str:
             "The default prior is already weak, and a weaker one would not help. The limit needs "
             "many events of like size, and fails on few, or where a few rows carry the risk."
         )
-    is_tied = len(np.unique(outcome.time[outcome.exact])) < outcome.exact.sum()
-    if is_tied and ties in ("breslow", "efron"):
-        better = suited_ties(law.data, [RiskSets(outcome, 0, 1)])
+    if ties in ("breslow", "efron") and (better := suited_ties(law.data)) != "breslow":
         advice += f' With tied events the reference itself may be at fault: try ties="{better}".'
     return advice

@@ -1,5 +1,6 @@
 """Bernstein–von Mises diagnostics: does the posterior agree with the classical answer?"""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,21 +8,18 @@ import pandas as pd
 from scipy import linalg
 
 from ...core.cox import CoxFit, fit_cox, suited_ties
-from ...core.data.design import Rows
 from ...core.data.frames import read_numbers
-from ...core.data.risk_sets import RiskSets
 from ...core.data.survival_data import SurvivalData
 from ...core.likelihoods.classical import TIES
 from ...core.numerics.messages import listing
-from ...models.exponential.law import ExponentialLaw
-from ...models.levy.law import HazardLaw
-from ...posterior.fit import Fit, open_fit
+from ...posterior.fit import Fit, FitLike, open_fit
 from ...posterior.newdata import Selection
 from ...posterior.overview import problems_of
 from ..report import Report
 from . import advice
 from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference
-from .parametric import LARGEST_RHAT, LEAST_EVENTS, compared, exponential_report, unconverged
+from .distances import compared
+from .parametric import LARGEST_RHAT, LEAST_EVENTS, parametric_report, too_few_events, unconverged
 
 EVENTS_PER_COEFFICIENT = 5
 _MOST_CURVES = 50
@@ -34,7 +32,7 @@ _REFERENCES = {
 
 
 def bernstein_von_mises(
-    fit: Any,
+    fit: FitLike,
     *,
     ties: str = "auto",
     time: float | None = None,
@@ -67,24 +65,20 @@ def bernstein_von_mises(
         raise ValueError(
             "These are draws from the prior. Pass the result of bs.sample or pm.sample."
         )
-    if not isinstance(law, HazardLaw) and data.design.coefficients:
+    if data.design.coefficients and not law.predictor.names:
         data = data.grouped() or data
     if reason := _no_reference(fit, bool(data.design.coefficients)):
         return Report(obstacles=[reason])
     exact = fit.group.attrs.get("route") == "exact"
     obstacles = unconverged([] if exact else problems_of(fit, largest_rhat=LARGEST_RHAT), fit.count)
-    if isinstance(law, ExponentialLaw):
-        return exponential_report(fit, law, obstacles)
-    size = len(data.design.coefficients)
-    sets = [
-        RiskSets(data.outcome, data.rows.stratum, len(data.strata), k + 1)
-        for k in range(data.outcome.cause_count)
-    ]
+    if limit := law.parametric_limit():
+        return parametric_report(fit, *limit, obstacles)
+    size, sets = len(data.design.coefficients), data.risk_sets
     if ties == "auto":
-        ties = suited_ties(data, sets)
+        ties = suited_ties(data)
     events = min(own.deaths.sum() for own in sets)
     if events < max(LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size):
-        obstacles.append(f"There are too few events ({events}) for a large-sample limit to apply.")
+        obstacles.append(too_few_events(events))
     if not events:
         return Report(obstacles=obstacles)
     classical = [fit_cox(data, ties, own) for own in sets]
@@ -110,8 +104,7 @@ def bernstein_von_mises(
 
 
 def _coefficients(fit: Fit, classical: list[CoxFit]) -> dict[str, Any]:
-    names = fit.law.coords["coef"]
-    values = fit.draws["beta"].reshape(fit.group.sizes["chain"], -1, len(names))
+    names, values = list(fit.law.predictor.names), fit.coefficients.values
     covariance = linalg.block_diag(*(cox.covariance for cox in classical))
     return compared(values, np.concatenate([cox.coef for cox in classical]), covariance, names)
 
@@ -128,7 +121,7 @@ class _Curves:
 
     def check(self, time: float | None, t0: float, functional: Functional | None) -> None:
         fit, data, causes = self.fit, self.data, self.data.outcome.causes
-        by_cause = np.split(fit.draws.get("beta", np.zeros((fit.count, 0))), len(self.classical), 1)
+        by_cause = np.split(fit.law.predictor.coefficients(fit.draws), len(self.classical), 1)
         by_size = np.argsort([-len(rows) for rows in data.members], kind="stable")
         for stratum in sorted(by_size[:_MOST_CURVES].tolist()):
             selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
@@ -142,9 +135,8 @@ class _Curves:
                 if reference.events:
                     self.limits[name] = reference.limit(fit, selection, cause, beta - cox.coef)
                 if judged:
-                    self.statistics[name] = self.limits[name].statistics(
-                        beta, fit.group.sizes["chain"]
-                    )
+                    chains = fit.group.sizes["chain"]
+                    self.statistics[name] = self.limits[name].statistics(beta, chains)
                 if judged and not causes:
                     rows = reference.functionals(fit, selection, time, t0, functional)
                     self.functionals |= {(name, key): row for key, row in rows.items()}
@@ -153,8 +145,8 @@ class _Curves:
         found, strata = [], len(self.data.strata)
         if self.sparse:
             found.append(
-                f"There are too few events to judge the curve {listing(map(repr, self.sparse))}: it "
-                f"takes {LEAST_EVENTS}, while {LEAST_AT_RISK} subjects remain at risk."
+                f"There are too few events to judge the curve {listing(map(repr, self.sparse))}: "
+                f"it takes {LEAST_EVENTS}, while {LEAST_AT_RISK} subjects remain at risk."
             )
         if strata > _MOST_CURVES:
             found.append(f"Of {strata:,} strata, the {_MOST_CURVES} largest were checked.")
@@ -167,11 +159,7 @@ def _no_reference(fit: Fit, has_covariates: bool) -> str:
             "The theorem does not apply to interval-censored data, where the curve's estimate need "
             "not be normal or converge at the usual rate. Check coverage with simulation_study."
         )
-    if (
-        "frailty" in fit.draws
-        or "predictor" in fit.draws
-        or (has_covariates and "beta" not in fit.draws)
-    ):
+    if not fit.law.predictor.is_cox or (has_covariates and not fit.law.predictor.names):
         return (
             "The theorem does not apply: it is about the Cox model with fixed coefficients. If you "
             "have an MLE and its information matrix, use normal_limit."
@@ -180,13 +168,9 @@ def _no_reference(fit: Fit, has_covariates: bool) -> str:
 
 
 def _mean_row(fit: Fit, member: int, name: str) -> Selection:
+    """Without coefficients, each stratum or group is like any of its members."""
     data = fit.law.data
-    row = data.rows[[member]]
-    if isinstance(fit.law, HazardLaw):
-        row = Rows(
-            data.design.centre[:, None],
-            data.rows.offset.mean(keepdims=True),
-            row.stratum,
-            row.cluster,
-        )
+    row = replace(data.rows[[member]], offset=data.rows.offset.mean(keepdims=True))
+    if fit.law.predictor.names:
+        row = replace(row, design=data.design.centre[:, None])
     return Selection(row, [name]).unchecked()

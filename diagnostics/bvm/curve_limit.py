@@ -7,7 +7,6 @@ import numpy as np
 
 from ...core.cox import CoxFit
 from ...core.curves.interface import CurveRequest, Curves
-from ...core.curves.steps import StepCurves
 from ...core.data.rounding import TIE_TOLERANCE
 from ...core.estimators import Z95
 from ...core.numerics.arrays import Array
@@ -88,39 +87,27 @@ class Reference:
 
     def limit(self, fit: Fit, selection: Selection, cause: int, beta_shift: Array) -> CurveLimit:
         times = self.times[self.window]
-        estimate, variance, drift = (
-            values[..., self.window].cumsum(axis=-1) for values in self.steps
-        )
+        estimate, variance, drift = (x[..., self.window].cumsum(axis=-1) for x in self.steps)
         kept = np.unique(np.searchsorted(variance, np.linspace(0, variance[-1], _GRID + 1)[1:]))
         start = self._start(fit)
         asked = np.append(max(start, 0.0), times[kept])
 
         def compute(curves: Curves, _: object) -> Array:
-            own = curves.of_label(cause) if isinstance(curves, StepCurves) else curves
-            return own.cumulative_hazard(asked)
+            return curves.of_cause(cause).cumulative_hazard(asked)
 
         values = evaluate(fit, selection, CurveRequest(0.0, asked[-1]), len(asked), compute)[:, 0]
         hazard = values[:, 1:] - values[:, :1] * (start >= 0)
         process = (hazard - estimate[kept] + beta_shift @ drift[:, kept]) / np.sqrt(variance[-1])
         clock = variance[kept] / variance[-1]
-        return CurveLimit(
-            start,
-            times[kept],
-            hazard,
-            estimate[kept],
-            process,
-            clock,
-            supremum_point(clock),
-            self.times,
-        )
+        times, estimate, critical = times[kept], estimate[kept], supremum_point(clock)
+        return CurveLimit(start, times, hazard, estimate, process, clock, critical, self.times)
 
     def _se(self, gradient: Array) -> float:
         """The delta method, from a functional's derivatives in the first jumps of −log S."""
         _, variance, drift = (values[..., : len(gradient)] for values in self.log_steps)
         through_beta = drift @ gradient
-        return float(
-            np.sqrt(gradient**2 @ variance + through_beta @ self.cox.covariance @ through_beta)
-        )
+        total = gradient**2 @ variance + through_beta @ self.cox.covariance @ through_beta
+        return float(np.sqrt(total))
 
     def functionals(
         self, fit: Fit, selection: Selection, time: float | None, t0: float, own: Functional | None
@@ -136,18 +123,13 @@ class Reference:
         curve = np.exp(-np.append(0.0, np.where(counted, self.log_steps[0], 0.0).cumsum()))
         edges = np.concatenate([[0.0], self.times[:count], [time]]).clip(given or 0.0)
         areas, counted = curve[: count + 1] * np.diff(edges), counted[:count]
-        rows = {
-            f"S({time:g}){since}": (
-                survival(fit, time, selection, given=given).values[..., 0],
-                curve[count],
-                self._se(curve[count] * counted),
-            ),
-            f"RMST to {time:g}{since}": (
-                rmst(fit, time, selection, given=given).values[..., 0],
-                areas.sum(),
-                self._se(areas[:0:-1].cumsum()[::-1] * counted),
-            ),
-        }
+        rows = {}
+        for name, functional, estimate, slope in (
+            (f"S({time:g})", survival, curve[count], curve[count]),
+            (f"RMST to {time:g}", rmst, areas.sum(), areas[:0:-1].cumsum()[::-1]),
+        ):
+            draws = functional(fit, time, selection, given=given).values[..., 0]
+            rows[name + since] = draws, estimate, self._se(slope * counted)
         if (median := self._median_residual_life(t0)) is not None:
             draws = median_residual_life(fit, t0, selection).values[..., 0]
             rows[f"median residual life at {t0:g}"] = (draws, *median)
@@ -155,9 +137,8 @@ class Reference:
             kept = np.unique(np.linspace(counted.argmax(), count - 1, 200).astype(int))
             times, values = self.times[kept], curve[kept + 1]
             falls = 1e-5 * np.triu(np.ones((len(kept), len(kept))))
-            slope = (
-                own(times, values * np.exp(-falls)) - own(times, values * np.exp(falls))
-            ) / 2e-5
+            lower, higher = (own(times, values * np.exp(step)) for step in (-falls, falls))
+            slope = (lower - higher) / 2e-5
             draws = own(times, survival(fit, times, selection, given=given).values[:, :, 0])
             se = self._se(slope[np.searchsorted(kept, np.arange(count))] * counted)
             rows[getattr(own, "__name__", "functional")] = (draws, float(own(times, values)), se)

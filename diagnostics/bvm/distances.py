@@ -20,9 +20,7 @@ def effective_size(values: Array) -> float:
 
 
 def kolmogorov(levels: Array) -> float:
-    """The distance of values in [0, 1] from the uniform distribution."""
-    gaps = np.arange(1, levels.size + 1) / levels.size - np.sort(levels, axis=None)
-    return float(max(gaps.max(), 1 / levels.size - gaps.min()))
+    return float(stats.kstest(levels.ravel(), "uniform", method="asymp").statistic)
 
 
 def normal_distances(values: Array, estimate: float, se: float) -> dict[str, float]:
@@ -50,12 +48,10 @@ def normal_distances(values: Array, estimate: float, se: float) -> dict[str, flo
     }
 
 
-def compare_with_normal(
-    values: Array, estimate: Array, covariance: Array, names: Any
-) -> tuple[pd.DataFrame, dict[str, float]]:
-    """A row for each of (chain, draw, parameter), and the joint check.
+def compared(values: Array, estimate: Array, covariance: Array, names: list[str]) -> dict[str, Any]:
+    """The parts of a report that are about values of (chain, draw, parameter).
 
-    That is the Kolmogorov distance of the squared Mahalanobis distances from χ².
+    The joint check is the Kolmogorov distance of the squared Mahalanobis distances from χ².
     """
     se = np.sqrt(np.diag(covariance))
     rows = [normal_distances(values[..., j], estimate[j], se[j]) for j in range(len(se))]
@@ -66,4 +62,6 @@ def compare_with_normal(
         "mahalanobis_floor": float(np.sqrt(np.pi / 2 / effective_size(squares)) * np.log(2)),
         "mean_square_ratio": float(squares.mean() / len(se)),
     }
-    return pd.DataFrame(rows, index=pd.Index(names, name="coef")), joint
+    table = pd.DataFrame(rows, index=pd.Index(names, name="coef"))
+    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
+    return {"coefficients": table, "joint": joint, "draws": draws}

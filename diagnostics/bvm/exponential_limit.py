@@ -1,12 +1,12 @@
 """The poster's parametric example: a gamma posterior against its normal limit, exactly."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import integrate, stats
 
-from ...posterior.plots.canvas import REFERENCE, panels
+from ...core.numerics.arrays import Seed
+from ...posterior.plots.canvas import REFERENCE, Plot, panels
 
 
 def exponential_total_variation(
@@ -22,8 +22,8 @@ def exponential_total_variation(
 def plot_exponential_limit(
     rates: Sequence[float] = (1.0, 3.0),
     sizes: Sequence[int] = (3, 10, 50, 100),
-    random_seed: Any = None,
-) -> Any:
+    random_seed: Seed = None,
+) -> Plot:
     """The poster's Figure 1: √n (λ − MLE) under a Gamma(1, 1) prior, and its normal limit."""
     rng = np.random.default_rng(random_seed)
     collection, axes = panels(len(rates), len(sizes), (0.4 + 2.4 * len(sizes), 2.3 * len(rates)))
@@ -32,10 +32,7 @@ def plot_exponential_limit(
         for plot, size in zip(row, sizes, strict=True):
             mle, root = size / totals[size - 1], np.sqrt(size)
             grid = np.linspace(-4 * mle, 4 * mle, 300)
-            posterior = (
-                stats.gamma.pdf(mle + grid / root, 1 + size, scale=1 / (1 + totals[size - 1]))
-                / root
-            )
+            posterior = stats.gamma.pdf(grid, 1 + size, -mle * root, root / (1 + totals[size - 1]))
             plot.plot(grid, posterior, color="black", label="Posterior")
             plot.plot(grid, stats.norm.pdf(grid, 0, mle), "--", color=REFERENCE, label="Limit")
             distance = exponential_total_variation(size, totals[size - 1])

@@ -1,30 +1,22 @@
 """The Bernstein–von Mises check of a few finite parameters."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ...core.numerics.arrays import Array
 from ...core.numerics.messages import listing
-from ...models.exponential.law import ExponentialLaw
 from ...posterior.fit import Fit, flat
 from ...samplers.convergence import convergence_problems, sampler_stat
 from ..report import Report
-from .distances import compare_with_normal
+from .distances import compared
 
 LEAST_EVENTS, LEAST_DRAWS = 20, 400
 LARGEST_RHAT = 1.03
 PRIOR_ADVICE = "The prior may be too tight, or the sample too small: widen the prior and compare."
-
-
-def compared(values: Array, estimate: Array, covariance: Array, names: list[str]) -> dict[str, Any]:
-    """The parts of a report that are about finite parameters."""
-    table, joint = compare_with_normal(values, estimate, covariance, names)
-    draws = dict(zip(names, values.reshape(-1, len(names)).T, strict=True))
-    return {"coefficients": table, "joint": joint, "draws": draws}
 
 
 def unconverged(problems: list[str], count: int) -> list[str]:
@@ -33,19 +25,22 @@ def unconverged(problems: list[str], count: int) -> list[str]:
     return [f"The chains have not converged ({'; '.join(problems)}). Draw more."] * bool(problems)
 
 
-def exponential_report(fit: Fit, law: ExponentialLaw, obstacles: list[str]) -> Report:
-    """The parametric theorem: the MLE of a rate is events / exposure."""
-    if not law.events.min():
-        return Report(
-            obstacles=["Without events the MLE of the rate is 0, and the theorem does not apply."]
-        )
-    if law.events.min() < LEAST_EVENTS:
-        obstacles.append(
-            f"There are too few events ({law.events.min():.0f}) for a large-sample limit to apply."
-        )
-    rates, names = law.events / law.exposure, [f"rate[{name}]" for name in law.data.strata]
-    values = fit.draws["rate"].reshape(fit.group.sizes["chain"], -1, len(rates))
-    return _parametric(values, rates, np.diag(rates**2 / law.events), names, obstacles)
+def too_few_events(count: int) -> str:
+    return f"There are too few events ({count}) for a large-sample limit to apply."
+
+
+def parametric_report(
+    fit: Fit, name: str, mle: Array, variance: Array, events: Array, obstacles: list[str]
+) -> Report:
+    """The parametric theorem, for a law with one parameter in each stratum."""
+    if not events.min():
+        reason = f"Without events the MLE of the {name} is 0, and the theorem does not apply."
+        return Report(obstacles=[reason])
+    if events.min() < LEAST_EVENTS:
+        obstacles.append(too_few_events(int(events.min())))
+    values = fit.draws[name].reshape(fit.group.sizes["chain"], -1, len(mle))
+    names = [f"{name}[{stratum}]" for stratum in fit.law.data.strata]
+    return _parametric(values, mle, np.diag(variance), names, obstacles)
 
 
 def _parametric(
@@ -56,7 +51,7 @@ def _parametric(
 
 
 def normal_limit(
-    fit: xr.DataTree, var_names: str | Sequence[str], mle: Any, information: Any
+    fit: xr.DataTree, var_names: str | Sequence[str], mle: ArrayLike, information: ArrayLike
 ) -> Report:
     """The same check for any PyMC posterior, against the normal limit at `mle`.
 
@@ -76,18 +71,11 @@ def normal_limit(
         raise ValueError(
             f"For {listing(names)}, mle needs {len(names)} values, and information as many rows."
         )
-    if not (
-        np.isfinite(mle).all()
-        and np.isfinite(information).all()
-        and np.linalg.eigvalsh(information).min() > 0
-    ):
-        return Report(
-            obstacles=[
-                "There is no finite MLE with positive definite information, and so no limit."
-            ]
-        )
+    is_finite = np.isfinite(mle).all() and np.isfinite(information).all()
+    if not (is_finite and np.linalg.eigvalsh(information).min() > 0):
+        reason = "There is no finite MLE with positive definite information, and so no limit."
+        return Report(obstacles=[reason])
     divergences = int(sampler_stat(fit, "diverging").sum())
     problems = convergence_problems({listing(names): values}, divergences, LARGEST_RHAT)
-    return _parametric(
-        values, mle, np.linalg.inv(information), names, unconverged(problems, values[..., 0].size)
-    )
+    obstacles = unconverged(problems, values[..., 0].size)
+    return _parametric(values, mle, np.linalg.inv(information), names, obstacles)

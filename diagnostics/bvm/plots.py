@@ -4,22 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from arviz_stats.base import array_stats
 from scipy import stats
 
 from ...core.estimators import Z95
-from ...posterior.plots.canvas import COLORS, REFERENCE, literal, panels
+from ...posterior.bands import band, posterior_median
+from ...posterior.fit import FitLike
+from ...posterior.plots.canvas import COLORS, REFERENCE, SHADE, Plot, literal, panels
 from ..report import Report
 from .check import bernstein_von_mises
 
 _MOST_COEFFICIENTS = 12
 
 
-def _report(fit: Any) -> Report:
+def _report(fit: Report | FitLike) -> Report:
     return fit if isinstance(fit, Report) else bernstein_von_mises(fit)
 
 
-def plot_normal_limit(report: Any, coefficients: Sequence[str] | None = None) -> Any:
+def plot_normal_limit(report: Report | FitLike, coefficients: Sequence[str] | None = None) -> Plot:
     """Each coefficient's posterior against its normal limit, as density and QQ. Takes a fit too."""
     report = _report(report)
     names = list(report.draws if coefficients is None else coefficients)
@@ -39,18 +42,14 @@ def plot_normal_limit(report: Any, coefficients: Sequence[str] | None = None) ->
         density.set(xlabel=literal(name), ylabel="Density", ylim=(0, None))
         density.locator_params(axis="x", nbins=5)
         qq.axline((0, 0), slope=1, ls="--", color=REFERENCE)
-        qq.plot(
-            stats.norm.ppf(levels),
-            (np.quantile(draws, levels) - row["estimate"]) / row["se"],
-            ".",
-            color=COLORS[0],
-        )
+        quantiles = (np.quantile(draws, levels) - row["estimate"]) / row["se"]
+        qq.plot(stats.norm.ppf(levels), quantiles, ".", color=COLORS[0])
         qq.set(xlabel="Normal quantile", ylabel="Posterior quantile (se)")
     axes[0, 0].legend(frameon=False, fontsize="small")
     return collection
 
 
-def plot_curve_limit(report: Any, curve: str | None = None, paths: int = 12) -> Any:
+def plot_curve_limit(report: Report | FitLike, curve: str | None = None, paths: int = 12) -> Plot:
     """The four panels of the poster's Figure 2, for one curve of a report or a fit.
 
     They show paths of Λ, its pointwise band, paths of the standardised process, and that
@@ -71,30 +70,18 @@ def plot_curve_limit(report: Any, curve: str | None = None, paths: int = 12) -> 
     for (left, right), draws in zip(axes, (limit.hazard, limit.process), strict=True):
         for path in draws[np.linspace(0, len(draws) - 1, paths).astype(int)]:
             step(left, path, color=COLORS[0], lw=0.7, alpha=0.6)
-        lower, median, upper = np.quantile(draws, [0.025, 0.5, 0.975], axis=0)
-        bounds = np.append(0.0, lower), np.append(0.0, upper)
-        right.fill_between(
-            times,
-            *bounds,
-            step="post",
-            color=COLORS[0],
-            alpha=0.2,
-            lw=0,
-            label="95% pointwise band",
-        )
-        step(right, median, color=COLORS[0], label="Posterior median")
+        labelled = xr.DataArray(draws[None], dims=("chain", "draw", "time"))
+        bounds = band(labelled).pad(time=(1, 0), constant_values=0).values.T
+        right.fill_between(times, *bounds, step="post", **SHADE, label="95% pointwise band")
+        step(right, posterior_median(labelled), color=COLORS[0], label="Posterior median")
     events = limit.events[(limit.events >= times[0]) & (limit.events <= times[-1])]
     for plot in axes[0]:
         step(plot, limit.estimate, color=REFERENCE, lw=1.2, label="Classical estimate")
         marks = events[:: 1 + len(events) // 200]
         plot.plot(marks, np.zeros(len(marks)), ".", color="black", ms=3)
-    for sign, labelled in ((1, True), (-1, False)):
-        pointwise, whole = (
-            ("Limit, pointwise", "Limit, Kolmogorov–Smirnov type") if labelled else (None, None)
-        )
-        step(
-            axes[1, 1], sign * Z95 * np.sqrt(limit.clock), color=REFERENCE, ls=":", label=pointwise
-        )
+    names = "Limit, pointwise", "Limit, Kolmogorov–Smirnov type"
+    for sign, (pointwise, whole) in ((1, names), (-1, (None, None))):
+        step(axes[1, 1], sign * Z95 * np.sqrt(limit.clock), c=REFERENCE, ls=":", label=pointwise)
         axes[1, 1].axhline(sign * limit.critical, color=REFERENCE, ls="--", label=whole)
     titles = ("Posterior paths", "Posterior band", "Standardised paths", "Standardised band")
     for plot, title in zip(axes.flat, titles, strict=True):

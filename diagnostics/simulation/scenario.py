@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from ...core.bases.choice import choose_base
+from ...core.bases.choice import BaseChoice, choose_base
 from ...core.bases.distributions import Base, Family, Minimum, StepHazard
-from ...core.numerics.arrays import Array
+from ...core.numerics.arrays import Array, Seed
 
 
 def _two_waves() -> StepHazard:
@@ -50,7 +50,7 @@ class Scenario:
         times. The last two ignore `censoring`.
     """
 
-    lifetime: Any = "weibull"
+    lifetime: str | BaseChoice = "weibull"
     coefficients: tuple[float, ...] = ()
     censoring: float = 0.3
     observation: str = "exact"
@@ -92,22 +92,16 @@ class Scenario:
         """The time at which a tenth of subjects with x = 0 are still at risk."""
 
         def excess(time: float) -> float:
-            return float(
-                self._base.cumulative_hazard(np.array([time]))[0, 0]
-                + self._censoring_rate * time
-                - np.log(10)
-            )
+            fall = self._base.cumulative_hazard(np.array([time])).item()
+            return float(fall + self._censoring_rate * time - np.log(10))
 
         latest = self._lifetimes(np.log([11.0]))[0]
         return float(optimize.brentq(excess, 0, latest, xtol=1e-12 * latest))
 
     @property
     def formula(self) -> str:
-        outcome = (
-            "Surv(time, event)"
-            if self.observation in ("exact", "rounded")
-            else "Interval(left, right)"
-        )
+        has_times = self.observation in ("exact", "rounded")
+        outcome = "Surv(time, event)" if has_times else "Interval(left, right)"
         return f"{outcome} ~ {' + '.join(self.covariates) or 1}"
 
     @property
@@ -118,7 +112,7 @@ class Scenario:
     def _step(self) -> float:
         return self.horizon / self.steps
 
-    def survival(self, times: Any) -> Array:
+    def survival(self, times: ArrayLike) -> Array:
         """The true S(t) at x = 0. For "rounded" it is that of the rounded lifetime."""
         times = np.atleast_1d(np.asarray(times, dtype=float))
         if self.observation == "rounded":
@@ -127,17 +121,14 @@ class Scenario:
 
     def median(self) -> float:
         median = float(self._lifetimes(np.log([2.0]))[0])
-        return (
-            float(np.ceil(median / self._step) * self._step)
-            if self.observation == "rounded"
-            else median
-        )
+        rounded = float(np.ceil(median / self._step) * self._step)
+        return rounded if self.observation == "rounded" else median
 
     def rmst(self, tau: float) -> float:
         edges = np.union1d(np.linspace(0, tau, 20_001), np.arange(0, tau, self._step))
         return float(np.diff(edges) @ self.survival((edges[1:] + edges[:-1]) / 2))
 
-    def simulate(self, size: int, random_seed: Any = None) -> pd.DataFrame:
+    def simulate(self, size: int, random_seed: Seed = None) -> pd.DataFrame:
         """A frame with the columns that `formula` names."""
         rng = np.random.default_rng(random_seed)
         x = rng.standard_normal((size, len(self.coefficients)))
@@ -145,27 +136,20 @@ class Scenario:
         frame = pd.DataFrame(x, columns=self.covariates)
         if self.observation in ("current status", "visits"):
             count = 1 if self.observation == "current status" else 6
-            gaps = (
-                rng.uniform(0, 1.3, (size, 1))
-                if count == 1
-                else rng.uniform(0.1, 0.3, (size, count))
-            )
-            visits = np.pad(
-                self.horizon * gaps.cumsum(axis=1), ((0, 0), (1, 1)), constant_values=(0, np.inf)
-            )
+            shortest, longest = (0, 1.3) if count == 1 else (0.1, 0.3)
+            gaps = rng.uniform(shortest, longest, (size, count))
+            visits = self.horizon * gaps.cumsum(axis=1)
+            visits = np.pad(visits, ((0, 0), (1, 1)), constant_values=(0, np.inf))
             after = (visits < lifetime[:, None]).sum(axis=1)
-            return frame.assign(
-                left=visits[np.arange(size), after - 1], right=visits[np.arange(size), after]
-            )
+            rows = np.arange(size)
+            return frame.assign(left=visits[rows, after - 1], right=visits[rows, after])
         limit = rng.standard_exponential(size) / max(self._censoring_rate, 1e-300)
         if self.observation == "exact":
-            return frame.assign(
-                time=np.minimum(lifetime, limit), event=(lifetime <= limit).astype(int)
-            )
+            event = (lifetime <= limit).astype(int)
+            return frame.assign(time=np.minimum(lifetime, limit), event=event)
         last, limit = np.ceil(lifetime / self._step), np.round(limit / self._step)
         time, event = np.minimum(last, limit) * self._step, last <= limit
         if self.observation == "rounded":
             return frame.assign(time=time, event=event.astype(int))
-        return frame.assign(
-            left=np.where(event, last - 1, limit) * self._step, right=np.where(event, time, np.inf)
-        )
+        left = np.where(event, last - 1, limit) * self._step
+        return frame.assign(left=left, right=np.where(event, time, np.inf))

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
 from ...core.numerics.arrays import Array
@@ -15,7 +16,7 @@ from ...core.numerics.progress import tracked
 from ...posterior.bands import band, posterior_median
 from ...posterior.fit import open_fit
 from ...posterior.functionals import quantile, rmst, survival
-from ...posterior.plots.canvas import COLORS, literal, panels
+from ...posterior.plots.canvas import COLORS, SHADE, Plot, literal, panels
 from ...posterior.sampling import sample
 from ..bvm.check import bernstein_von_mises
 from .scenario import Scenario
@@ -26,7 +27,7 @@ _GRID = 24
 
 @dataclass(frozen=True)
 class _Replicate:
-    factory: Callable[..., Any]
+    factory: Callable[..., pm.Model]
     scenario: Scenario
     normality: bool
     options: dict[str, Any]
@@ -34,9 +35,8 @@ class _Replicate:
     @property
     def truth(self) -> dict[str, float]:
         scenario, horizon = self.scenario, self.scenario.horizon
-        truth = {
-            f"S({share * horizon:.3g})": scenario.survival(share * horizon)[0] for share in _SHARES
-        }
+        times = [share * horizon for share in _SHARES]
+        truth = {f"S({time:.3g})": scenario.survival(time)[0] for time in times}
         truth |= {"median": scenario.median()} if scenario.median() < horizon else {}
         truth["RMST"] = scenario.rmst(horizon)
         return truth | dict(zip(scenario.covariates, scenario.coefficients, strict=True))
@@ -60,11 +60,8 @@ class _Replicate:
             columns.append(quantile(fit, 0.5, origin).values)
         columns.append(rmst(fit, horizon, origin).values)
         if origin:
-            columns.append(
-                fit.group["beta"].values
-                if "beta" in fit.group
-                else np.full((*curves.shape[:2], len(origin)), np.nan)
-            )
+            absent = np.full((*curves.shape[:2], len(origin)), np.nan)
+            columns.append(fit.coefficients.values if fit.law.predictor.names else absent)
         draws = xr.DataArray(np.concatenate(columns, axis=-1), dims=("chain", "draw", "quantity"))
         lower, upper = band(draws).values.T
         result = {"estimate": posterior_median(draws).values, "lower": lower, "upper": upper}
@@ -73,15 +70,13 @@ class _Replicate:
         if self.normality:
             report = bernstein_von_mises(fit)
             table = report.coefficients if len(report.coefficients) else report.functionals.head(2)
-            result |= {
-                "verdict": report.verdict,
-                **{k: table[k].max() for k in ("tv", "tv_floor") if len(table)},
-            }
+            result["verdict"] = report.verdict
+            result |= {k: table[k].max() for k in ("tv", "tv_floor") if len(table)}
         return result
 
 
 def simulation_study(
-    factory: Callable[..., Any],
+    factory: Callable[..., pm.Model],
     scenario: Scenario,
     sizes: Sequence[int] = (50, 200, 1000),
     replicates: int = 20,
@@ -118,11 +113,8 @@ def simulation_study(
     """
     run = _Replicate(factory, scenario, normality, sample_options)
     root = np.random.SeedSequence(random_seed)
-    jobs = [
-        partial(run, size, np.random.SeedSequence(root.entropy, spawn_key=(size, replicate)))
-        for size in sizes
-        for replicate in range(replicates)
-    ]
+    keys = [(size, replicate) for size in sizes for replicate in range(replicates)]
+    jobs = [partial(run, k[0], np.random.SeedSequence(root.entropy, spawn_key=k)) for k in keys]
     truth = run.truth
     futures = [executor.submit(job) for job in jobs] if executor else []
     pending: list[Callable[[], dict[str, Any]]] = [future.result for future in futures] or [*jobs]
@@ -139,27 +131,18 @@ def simulation_study(
 
     def gather(name: str, absent: Any) -> tuple[tuple[str, ...], Array]:
         values = np.array([result.get(name, absent) for result in results])
-        return ("size", "replicate", "quantity")[: values.ndim + 1], values.reshape(
-            len(sizes), replicates, *values.shape[1:]
-        )
+        dims = ("size", "replicate", "quantity")[: values.ndim + 1]
+        return dims, values.reshape(len(sizes), replicates, *values.shape[1:])
 
-    absent: dict[str, Any] = dict.fromkeys(
-        ("estimate", "lower", "upper"), np.full(len(truth), np.nan)
-    )
-    absent |= {
-        "sup_distance": np.nan,
-        "tv": np.nan,
-        "tv_floor": np.nan,
-        "verdict": "",
-        "converged": False,
-        "error": "",
-    }
+    unknown = np.full(len(truth), np.nan)
+    absent: dict[str, Any] = dict.fromkeys(("estimate", "lower", "upper"), unknown)
+    absent |= dict.fromkeys(("sup_distance", "tv", "tv_floor"), np.nan)
+    absent |= {"verdict": "", "converged": False, "error": ""}
     coords = {"size": list(sizes), "replicate": np.arange(replicates), "quantity": list(truth)}
     study = xr.Dataset({name: gather(name, value) for name, value in absent.items()}, coords)
     study["truth"] = "quantity", list(truth.values())
-    inside = (study["lower"] <= study["truth"] * (1 + 1e-9)) & (
-        study["truth"] <= study["upper"] + 1e-9 * abs(study["upper"])
-    )
+    inside = study["lower"] <= study["truth"] * (1 + 1e-9)
+    inside &= study["truth"] <= study["upper"] + 1e-9 * abs(study["upper"])
     study["covered"] = inside.where(study["lower"].notnull())
     if errors := [result["error"] for result in results if "error" in result]:
         warn(
@@ -170,7 +153,7 @@ def simulation_study(
     return study
 
 
-def plot_study(study: xr.Dataset) -> Any:
+def plot_study(study: xr.Dataset) -> Plot:
     """Distance to the truth, distance from normality, and coverage, against the sample size."""
     collection, ((distance, normality, coverage),) = panels(1, 3, (11.0, 3.4))
     sizes = study["size"].values
@@ -181,17 +164,13 @@ def plot_study(study: xr.Dataset) -> Any:
         plot.set_title(title, fontsize="medium")
         if study[name].notnull().any("replicate").all():
             lower, median, upper = study[name].quantile([0.1, 0.5, 0.9], "replicate").values
-            plot.fill_between(
-                sizes, lower, upper, color=COLORS[0], alpha=0.2, lw=0, label="10% to 90%"
-            )
+            plot.fill_between(sizes, lower, upper, **SHADE, label="10% to 90%")
             plot.plot(sizes, median, "o-", color=COLORS[0], label="Median")
-            plot.plot(
-                sizes, median[0] * np.sqrt(sizes[0] / sizes), ":", color="0.3", label="1 / √n"
-            )
+            rate = median[0] * np.sqrt(sizes[0] / sizes)
+            plot.plot(sizes, rate, ":", color="0.3", label="1 / √n")
             plot.set_yscale("log")
-    normality.plot(
-        sizes, study["tv_floor"].mean("replicate"), "--", color="0.3", label="Monte Carlo floor"
-    )
+    floor = study["tv_floor"].mean("replicate")
+    normality.plot(sizes, floor, "--", color="0.3", label="Monte Carlo floor")
     for plot in (distance, normality):
         plot.legend(frameon=False, fontsize="small")
     for index, name in enumerate(study["quantity"].values):

@@ -1,53 +1,66 @@
 """Exponential lifetimes with a gamma prior on each stratum's rate."""
 
-from typing import Any, Self
-
 import numpy as np
 
 from ...core import schema
-from ...core.curves.interface import CurveRequest, ExponentialCurves
+from ...core.curves.interface import CurveRequest, SmoothCurves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
-from ...core.law import GibbsLaw, Hyperpriors
+from ...core.law import GibbsLaw, Hyperpriors, Variable
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import log_gamma
+
+
+class ExponentialCurves(SmoothCurves):
+    """Constant hazards; `rate` is (draw, curve, 1)."""
+
+    def __init__(self, rate: Array) -> None:
+        self.rate = rate
+
+    def log_survival(self, times: Array) -> Array:
+        return -self.rate * times
+
+    def log_hazard(self, times: Array) -> Array:
+        return np.log(self.rate) + 0 * times
+
+    def crossing(self, levels: Array) -> Array:
+        return -levels / self.rate
+
+    def area(self, start: float, ends: Array) -> Array:
+        return -np.expm1(-self.rate * (ends - max(start, 0.0))) / self.rate
+
+
+class ExponentialSettings(schema.Part, frozen=True):
+    shape: schema.Positive
+    rate: schema.Positive
 
 
 class ExponentialLaw(GibbsLaw):
     """The posterior is Gamma(shape + events, rate + time at risk)."""
 
     name = "exponential"
-    supports = frozenset({"entry"})
+    saved_as = name, ExponentialSettings
+    supports = frozenset({"entry", "density"})
     step_name = "exponential_gamma"
-    has_density = has_gradient = independent = True
+    has_gradient = independent = True
 
-    def __init__(self, data: SurvivalData, shape: float, rate: float) -> None:
-        self.data, self.shape, self.rate = data, shape, rate
+    def __init__(self, data: SurvivalData, settings: ExponentialSettings) -> None:
+        super().__init__(data, settings)
+        self.shape, self.rate = settings.shape, settings.rate
         outcome, stratum = data.outcome, data.rows.stratum
         self.events = np.bincount(stratum, outcome.status)
         self.exposure = np.bincount(stratum, outcome.time - outcome.entry.clip(0))
-
-    def to_record(self) -> schema.ExponentialPrior:
-        return schema.ExponentialPrior(self.shape, self.rate)
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: schema.ExponentialPrior) -> Self:
-        return cls(data, record.shape, record.rate)
 
     def describe(self) -> dict[str, str]:
         return {"prior": self.name, "rate": f"Gamma(shape {self.shape:.4g}, rate {self.rate:.4g})"}
 
     @property
-    def latents(self) -> dict[str, dict[str, Any]]:
-        return {"rate": {"stratum": self.data.strata}}
+    def latents(self) -> dict[str, Variable]:
+        return {"rate": Variable({"stratum": self.data.strata}, positive=True, judged=False)}
 
-    @property
-    def positive(self) -> list[str]:
-        return ["rate"]
-
-    @property
-    def inner(self) -> list[str]:
-        return []
+    def parametric_limit(self) -> tuple[str, Array, Array, Array]:
+        exposure = self.exposure.clip(1e-100)
+        return "rate", self.events / exposure, self.events / exposure**2, self.events
 
     def _draw(self, shapes: Array, rates: Array, stream: Array) -> Array:
         logs = np.array([log_gamma(stream, shape) for shape in shapes.tolist()])
@@ -75,7 +88,5 @@ class ExponentialLaw(GibbsLaw):
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         return {"rate": self._draw(self.shape + self.events, self.rate + self.exposure, stream)}
 
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> ExponentialCurves:
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> ExponentialCurves:
         return ExponentialCurves(draws["rate"][:, rows.stratum, None])

@@ -1,6 +1,6 @@
 """The parts that every factory puts into its `pm.Model`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,35 +9,19 @@ import numpy as np
 import pymc as pm
 import pytensor
 from pymc.logprob.transforms import LogTransform
-from pytensor.tensor import TensorVariable
 
 from ...core import schema
-from ...core.bases.distributions import Base
-from ...core.law import GibbsLaw
+from ...core.law import PATH_SEED, GibbsLaw
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys
-from ...core.parameters import LEARNED, positive
 from ...core.record import encode
-from ...samplers.seeds import fingerprint
-from ...samplers.spec import LIKELIHOOD, LogNormalPrior, ModelSpec, UserPrior
+from ...samplers.log_density import LogDensity
+from ...samplers.spec import LIKELIHOOD, ModelSpec
 from ...samplers.steps import StepAssignment
-from .callback import LogDensity, call, call_handle, handle_of
+from .callback import call, call_handle, handle_of
 
 
-class Learned(dict[str, LogNormalPrior | UserPrior]):
-    """Collects the priors of the parameters that a factory's arguments ask to learn."""
-
-    def number_or_prior(self, name: str, value: Any) -> Any:
-        if not isinstance(value, TensorVariable):
-            return positive(name, value)
-        self[name] = UserPrior(name, value)
-        return LEARNED
-
-    def add_base(self, base: Base) -> None:
-        self.update({name: LogNormalPrior(*prior) for name, prior in base.learned.items()})
-
-
-def require_double_precision() -> None:
+def _require_double_precision() -> None:
     if pytensor.config.floatX != "float64":
         raise ValueError(
             f"PyTensor's floatX is {pytensor.config.floatX}, and these models need float64. Set "
@@ -45,16 +29,10 @@ def require_double_precision() -> None:
         )
 
 
-def new_model(coords: dict[str, Any] | None = None) -> Any:
-    """A model of its own, even inside the context of another."""
-    require_double_precision()
-    return pm.Model(coords=coords, model=None)
-
-
-def add_record(spec: ModelSpec, notes: dict[str, str] | None = None) -> None:
+def _add_record(spec: ModelSpec) -> None:
     """Put the data and the prior where every sampler copies them into its result."""
-    priors = {name: str(prior) for name, prior in spec.hyperpriors.items()}
-    text, outcomes, columns = encode(spec.law, priors | (notes or {}))
+    notes = {name: text for prior in spec.priors for name, text in prior.describe().items()}
+    text, outcomes, columns = encode(spec.law, notes)
     model = pm.modelcontext(None)
     model.add_coord(schema.RECORD_TEXT, [text])
     model.add_coord("bnpsurv_field", schema.OUTCOME_FIELDS)
@@ -64,37 +42,39 @@ def add_record(spec: ModelSpec, notes: dict[str, str] | None = None) -> None:
         pm.Data(schema.COLUMNS, columns, dims=("bnpsurv_column", "bnpsurv_row"), borrow=True)
 
 
-def add_hyperparameters(spec: ModelSpec) -> dict[str, Any]:
-    model = pm.modelcontext(None)
-    return {name: model.register_rv(prior.dist(), name) for name, prior in spec.hyperpriors.items()}
+def build_model(spec: ModelSpec) -> pm.Model:
+    """A model of its own, even inside the context of another."""
+    with pm.Model(model=None) as model:
+        add_law(spec)
+    spec.attach(model)
+    return model
 
 
-def add_marginal(spec: ModelSpec, predictors: dict[str, Any] | None = None) -> None:
-    """The variables and the likelihood of a law whose curve is integrated out."""
-    law, inputs = spec.law, (predictors or {}) | add_hyperparameters(spec)
-    # Each draw's path is regenerated from this number. Beside other variables, NUTS moves it.
-    seed, model = pm.Normal("path_seed"), pm.modelcontext(None)
-    if not inputs:
-        StepAssignment("path_seed", fingerprint(law.data.outcome)).mark([seed])
-        return
-    dims = {name: model.named_vars_to_dims[name] for name in predictors or ()}
-    shapes = {name: (len(law.coords[dim]),) for name, (dim,) in dims.items()}
-    add_likelihood(LogDensity(law.log_likelihood, law.gradient, law.learned), inputs, shapes)
-
-
-def add_likelihood(
-    density: LogDensity,
-    inputs: dict[str, Any],
-    shapes: dict[str, Any],
-    opaque: Collection[str] = (),
-) -> None:
+def add_law(spec: ModelSpec) -> None:
+    """Add a law's record, variables and likelihood to the current model."""
+    _require_double_precision()
+    law, model = spec.law, pm.modelcontext(None)
+    model.add_coords({dim: v for own in law.stored.values() for dim, v in own.coords.items()})
+    _add_record(spec)
+    inputs = {name: v for prior in spec.priors for name, v in prior.add_to_model().items()}
+    shapes = {name: variable.shape for name, variable in law.stored.items()}
+    if isinstance(law, GibbsLaw):
+        inputs |= _add_latents(spec, law, inputs)
+        opaque, numeric = _opaque(law, inputs), []
+        for name, variable in law.derived.items():
+            value = call(partial(_derive, law, name), inputs, shapes, opaque)
+            pm.Deterministic(name, value.reshape(variable.shape), dims=tuple(variable.coords))
+        StepAssignment(law.step_name, law, spec.log_hyperpriors).mark(map(inputs.get, law.swept))
+    else:
+        # Each draw's path is regenerated from this number. Beside other variables, NUTS moves it.
+        seed, opaque, numeric = pm.Normal(PATH_SEED), [], law.learned
+        if not inputs:
+            StepAssignment(PATH_SEED, law, {}).mark([seed])
+            return
     # A potential and not an observed variable: the likelihood is joint, and PyMC would hand it
     # to az.loo as one observation.
+    density = LogDensity(law.log_likelihood, law.gradient, numeric)
     pm.Potential(LIKELIHOOD, call(density, inputs, shapes, opaque)[0])
-
-
-def shape_of(coords: dict[str, Any]) -> tuple[int, ...]:
-    return tuple(len(values) for values in coords.values())
 
 
 @dataclass(frozen=True)
@@ -104,10 +84,6 @@ class _Latent:
     law: GibbsLaw
     name: str
     parents: tuple[str, ...]
-
-    @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {self.name: shape_of(self.law.latents[self.name])}
 
     def _draw(self, state: Draws) -> Array:
         return self.law.draw_prior(self.name, state, path_keys(state["seed"][None]))
@@ -125,13 +101,14 @@ class _Latent:
 
     def dist(self, handle: Any, *parents_and_size: Any) -> Any:
         flat = call_handle(handle, *parents_and_size[:-1], pm.Normal.dist())
-        return flat.reshape(self.shapes[self.name])
+        return flat.reshape(self.law.latents[self.name].shape)
 
     def logp(self, value: Any, handle: Any, *parents: Any) -> Any:
         inputs = {self.name: value, **dict(zip(self.parents, parents, strict=True))}
-        numeric = [name for name in self.parents if not _swept(self.law, name)]
+        numeric = [name for name in self.parents if name not in self.law.swept]
+        shapes = {name: self.law.stored[name].shape for name in inputs}
         density = LogDensity(self._log_prior, self._with_gradient, numeric)
-        return call(density, inputs, self.shapes, _opaque(self.law, inputs))[0]
+        return call(density, inputs, shapes, _opaque(self.law, inputs))[0]
 
 
 class _LogOfVector(LogTransform):  # type: ignore[misc]
@@ -141,61 +118,29 @@ class _LogOfVector(LogTransform):  # type: ignore[misc]
         return value.sum(axis=-1)
 
 
-def _swept(law: GibbsLaw, name: str) -> bool:
-    """The base's parameters move the cells of the prior, so the posterior is not smooth in them."""
-    return name in law.latents or name.startswith("base_")
-
-
 def _opaque(law: GibbsLaw, names: Iterable[str]) -> list[str]:
-    return [name for name in names if _swept(law, name) and not law.has_gradient]
+    return [name for name in names if name in law.swept and not law.has_gradient]
 
 
 def _derive(law: GibbsLaw, name: str, state: Draws) -> Array:
     return law.derive(name, {key: value[None] for key, value in state.items()})
 
 
-def gibbs_model(law: GibbsLaw, learned: Learned) -> Any:
-    """The model of a law that has a sweep of its own."""
-    spec = ModelSpec(law, dict(learned))
-    coords = {dim: v for dims in (law.latents | law.derived).values() for dim, v in dims.items()}
-    shapes = {name: shape_of(dims) for name, dims in law.latents.items()}
-    centres = {name: np.array(prior.centre) for name, prior in learned.items()}
-    start = law.start(centres, path_keys(np.zeros(1)))
-    with new_model(coords) as model:
-        add_record(spec)
-        parents = add_hyperparameters(spec)
-        variables = dict(parents)
-        for name, dims in law.latents.items():
-            latent = _Latent(law, name, tuple(parents))
-            core = f"({','.join(f'd{axis}' for axis in range(len(dims)))})"
-            variables[name] = pm.CustomDist(
-                name,
-                latent.handle(),
-                *parents.values(),
-                dist=latent.dist,
-                logp=latent.logp,
-                support_point=partial(_constant, start[name]),
-                signature=f"(){',()' * len(parents)}->{core}",
-                class_name="".join(map(str.title, name.split("_"))),
-                dims=tuple(dims),
-                default_transform=_LogOfVector()
-                if law.has_gradient and name in law.positive
-                else None,
-            )
-        opaque = _opaque(law, variables)
-        for name, dims in law.derived.items():
-            value = call(partial(_derive, law, name), variables, shapes, opaque).reshape(
-                shape_of(dims)
-            )
-            pm.Deterministic(name, value, dims=tuple(dims))
-        add_likelihood(LogDensity(law.log_likelihood, law.gradient), variables, shapes, opaque)
-    claimed = [variable for name, variable in variables.items() if _swept(law, name)]
-    StepAssignment(law.step_name, fingerprint(law.data.outcome), law, spec.hyperpriors).mark(
-        claimed
-    )
-    spec.attach(model)
-    return model
-
-
-def _constant(value: Array, *_: Any) -> Any:
-    return pm.math.as_tensor(value)
+def _add_latents(spec: ModelSpec, law: GibbsLaw, parents: dict[str, Any]) -> dict[str, Any]:
+    start, added = law.start(spec.centres, path_keys(np.zeros(1))), {}
+    for name, variable in law.latents.items():
+        latent = _Latent(law, name, tuple(parents))
+        core = ",".join(f"d{axis}" for axis in range(len(variable.coords)))
+        added[name] = pm.CustomDist(
+            name,
+            latent.handle(),
+            *parents.values(),
+            dist=latent.dist,
+            logp=latent.logp,
+            support_point=lambda *_, at=start[name]: pm.math.as_tensor(at),
+            signature=f"(){',()' * len(parents)}->({core})",
+            class_name="".join(map(str.title, name.split("_"))),
+            dims=tuple(variable.coords),
+            default_transform=_LogOfVector() if law.has_gradient and variable.positive else None,
+        )
+    return added

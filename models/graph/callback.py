@@ -7,7 +7,6 @@ only this small stub: it serves every model, and cannot go stale when a law chan
 import math
 import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
@@ -21,6 +20,8 @@ from pytensor.graph import Apply, Op
 from pytensor.raise_op import CheckAndRaise
 
 from ...core.numerics.arrays import Array, Draws
+
+type _OfState = Callable[[Draws], Any]
 
 _CALLEES: WeakValueDictionary[int, "_Callee"] = WeakValueDictionary()
 _NO_HESSIAN = CheckAndRaise(
@@ -36,11 +37,11 @@ _NO_GRADIENT = CheckAndRaise(
 class _Callee:
     """A function of a state, called on a flat vector. It registers itself again when unpickled."""
 
-    function: Callable[[Draws], Any]
+    function: _OfState
     shapes: dict[str, tuple[int, ...]]
     number: int
 
-    def __init__(self, function: Callable[[Draws], Any], shapes: Mapping[str, Any]) -> None:
+    def __init__(self, function: _OfState, shapes: Mapping[str, Any]) -> None:
         self.__setstate__({"function": function, "shapes": shapes, "number": secrets.randbits(62)})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -88,9 +89,7 @@ class Callback(Op):  # type: ignore[misc]
 
     def __str__(self) -> str:
         # This is all that PyTensor says of an Op that it cannot convert.
-        return (
-            "Callback{bnpsurv's own code, which runs under PyMC's own samplers and nutpie, not JAX}"
-        )
+        return "Callback{bnpsurv's own code, which runs under PyMC's samplers and nutpie, not JAX}"
 
 
 def run(handle: int, flat: Array) -> Array:
@@ -108,12 +107,11 @@ def _teach_numba() -> None:
             result = run(number, flat)
         return result
 
-    basic.register_funcify_default_op_cache_key(Callback)(
-        lambda op, **_: basic.numba_njit(callback)
-    )
+    register = basic.register_funcify_default_op_cache_key(Callback)
+    register(lambda op, **_: basic.numba_njit(callback))
 
 
-def handle_of(function: Callable[[Draws], Any], shapes: Mapping[str, tuple[int, ...]]) -> Any:
+def handle_of(function: _OfState, shapes: Mapping[str, tuple[int, ...]]) -> Any:
     """A variable that stands for a function of a state with these shapes, and keeps it alive."""
     callee = _Callee(function, shapes)
     handle = pytensor.shared(np.array(callee.number))
@@ -127,41 +125,11 @@ def call_handle(handle: Any, *inputs: Any, opaque: Sequence[Any] = ()) -> Any:
 
 
 def call(
-    function: Callable[[Draws], Any],
+    function: _OfState,
     inputs: Mapping[str, Any],
     shapes: Mapping[str, Any],
-    opaque: Collection[str] = (),
+    opaque: Collection[str],
 ) -> Any:
-    """The flattened result of `function` on a state of the named tensors.
-
-    Those without a shape are scalars, and those named in `opaque` have no gradient.
-    """
-    handle = handle_of(function, {name: shapes.get(name, ()) for name in inputs})
+    """The flattened result of `function` on the named tensors. The `opaque` have no gradient."""
+    handle = handle_of(function, {name: shapes[name] for name in inputs})
     return call_handle(handle, *inputs.values(), opaque=[inputs[name] for name in opaque])
-
-
-@dataclass(frozen=True)
-class LogDensity:
-    """A log density of one state, with its gradient, flattened for `call`.
-
-    `exact` returns the value and the gradient in some variables. The few positive scalars in
-    `numeric` get central differences. Other variables get 0, so any that the density
-    depends on must be `opaque` in `call`.
-    """
-
-    value: Callable[[Draws], Array]
-    exact: Callable[[Draws], tuple[float, Draws]] | None = None
-    numeric: Sequence[str] = ()
-
-    def __call__(self, state: Draws) -> Array:
-        draws = {name: np.asarray(value)[None] for name, value in state.items()}
-        value, gradients = self.exact(draws) if self.exact else (float(self.value(draws)[0]), {})
-        for name in self.numeric:
-            pair = {key: np.repeat(values, 2, axis=0) for key, values in draws.items()}
-            pair[name] = pair[name] * np.array([1 - 1e-5, 1 + 1e-5])
-            gradients[name] = np.diff(self.value(pair)) / (2e-5 * state[name])
-        parts = [gradients.get(name, np.zeros(np.size(values))) for name, values in state.items()]
-        result = np.concatenate([[value], *parts])
-        if not np.isfinite(result).all():
-            result[0], result[1:] = -np.inf, 0.0
-        return result

@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
-from ...core import schema
-from ...core.bases.distributions import StepHazard, base_from_record
+from ...core.bases.distributions import StepHazard
 from ...core.data.outcomes import Outcome
-from ...core.likelihoods.jump_density import LOG_RISKS, LOG_SIZES, TABLE, JumpDensity
+from ...core.likelihoods.jump_density import LOG_RISKS, LOG_SIZES, SIZE_STEP, TABLE, JumpDensity
 from ...core.numerics.arrays import Array, Draws
 from .processes import LevyProcess
 
 _HORIZON = 100.0  # in lengths of follow-up; g and φ keep their last values from there on
 _FLOOR = -200.0  # of log m, where g is zero
+_CHECKED_RISKS = np.arange(0, 15, 2)  # in log r
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class CustomProcess:
     constant on `pieces` stretches of follow-up. The fit records the error that this makes.
     """
 
-    g: Callable[[float, Array], Any]
-    phi: Callable[[Array], Any] | float
+    g: Callable[[float, Array], ArrayLike]
+    phi: Callable[[Array], ArrayLike] | float
     pieces: int = 64
 
     def for_data(self, outcome: Outcome) -> "TabulatedProcess":
@@ -50,7 +51,7 @@ class CustomProcess:
         breaks = edges[:-1][changes][1:]
         process = TabulatedProcess(order, tilt, breaks, np.exp(peak[:, 0]), table, {}, base)
         errors = {"g": self._error(process, edges[: self.pieces + 1]), "phi": phi_error}
-        return TabulatedProcess(order, tilt, breaks, process.scale, table, errors, base)
+        return process.changed(error=errors)
 
     def _log_g(self, time: float, sizes: Array) -> Array:
         x = -np.expm1(-sizes)
@@ -82,14 +83,15 @@ class CustomProcess:
 
     def _error(self, process: "TabulatedProcess", edges: Array) -> float:
         """The largest relative error of ψ_t(r), at times and sizes that the table does not hold."""
-        sizes = np.exp(LOG_SIZES[:-1] + 0.005)
-        log_risks = LOG_RISKS[600:881:40]
+        sizes = np.exp(LOG_SIZES[:-1] + SIZE_STEP / 2)
+        checked = np.searchsorted(LOG_RISKS, _CHECKED_RISKS - 1e-9)
+        log_risks = LOG_RISKS[checked]
         weight = -np.expm1(-np.outer(sizes, np.exp(log_risks)))
-        weight *= (0.01 * sizes / np.expm1(sizes))[:, None]
+        weight *= (SIZE_STEP * sizes / np.expm1(sizes))[:, None]
         worst = 0.0
         for time in (edges[:-1] + np.outer([0.01, 0.99], np.diff(edges))).ravel():
             piece = np.searchsorted(process.breaks, time)
-            held = process.scale[piece] * np.exp(process.density.log_exponent[piece, 0, 600:881:40])
+            held = process.scale[piece] * np.exp(process.density.log_exponent[piece, 0, checked])
             exact = np.exp(self._log_g(time, sizes)) @ weight + process.tail(piece, log_risks)
             worst = max(worst, float(np.abs(held / exact - 1).max()))
         return worst
@@ -103,7 +105,7 @@ def _grid(end: float, inside: int, beyond: int) -> Array:
 def _powers_at_the_ends(log_g: Array, sizes: Array) -> tuple[float, float]:
     """The a and b with g(x) like x^a near 0 and (1 − x)^(b − 1) near 1, each capped at 1."""
     vanishes = log_g[:, [0, -1]] < -690
-    order = np.where(vanishes[:, 0], 1, log_g[:, 100] - log_g[:, 0]).min()
+    order = np.where(vanishes[:, 0], 1, log_g[:, round(1 / SIZE_STEP)] - log_g[:, 0]).min()
     slopes = (log_g[:, -1] - log_g[:, -50]) / (sizes[-1] - sizes[-50])
     tilt = np.where(vanishes[:, 1], 1, 1 - slopes).min()
     if order < -1e-3 or tilt < 1e-3:
@@ -119,7 +121,6 @@ class TabulatedProcess(LevyProcess):
     """What a `CustomProcess` becomes. `error` has the measured relative errors of the tables."""
 
     name = "custom"
-    saved_as = schema.TabulatedProcess
     order: float
     tilt: float
     piece_breaks: Any
@@ -132,49 +133,33 @@ class TabulatedProcess(LevyProcess):
     def breaks(self) -> Array:
         return np.asarray(self.piece_breaks, dtype=float)
 
-    def scale_and_tilt(self, draws: Draws) -> tuple[Array, Array]:
-        scale = np.array([self.scale], dtype=float)
-        return scale, np.full_like(scale, self.tilt)
+    def scale_and_tilt(self, values: Draws) -> tuple[ArrayLike, ArrayLike]:
+        return self.scale, self.tilt
 
     def describe(self) -> dict[str, str]:
         errors = f"{self.error['g']:.1g} in the exponent, {self.error['phi']:.1g} in ∫φ"
         return super().describe() | {"relative error of the tables": errors}
 
-    def to_record(self) -> schema.Process:
-        return schema.TabulatedProcess(
-            self.order,
-            self.tilt,
-            self.breaks.tolist(),
-            np.asarray(self.scale).tolist(),
-            np.asarray(self.log_factor).tolist(),
-            error=schema.TableErrors(self.error["g"], self.error["phi"]),
-            base=self.base.to_record(),
-        )
-
-    @classmethod
-    def from_record(cls, record: schema.TabulatedProcess) -> Self:
-        tables = (record.piece_breaks, record.scale, record.log_factor)
-        errors = {"g": record.error.g, "phi": record.error.phi}
-        return cls(record.order, record.tilt, *tables, errors, base_from_record(record.base))
+    @cached_property
+    def table(self) -> Array:
+        return np.asarray(self.log_factor)
 
     def tail(self, piece: Any, log_risks: Array) -> Array:
         """The part of ψ from jumps above the table, where f is exponential."""
         top, risks = np.exp(LOG_SIZES[-1]), np.exp(log_risks)
-        height = np.asarray(self.scale)[piece] * np.exp(np.asarray(self.log_factor)[piece, -1])
-        lost = self.tilt / (self.tilt + risks) * -np.expm1(-risks * top) + risks / (
-            self.tilt + risks
-        )
+        height = np.asarray(self.scale)[piece] * np.exp(self.table[piece, -1])
+        lost = (self.tilt * -np.expm1(-risks * top) + risks) / (self.tilt + risks)
         return np.multiply.outer(height * np.exp(-self.tilt * top) / self.tilt, lost)
 
     @cached_property
     def density(self) -> JumpDensity:
-        table, sizes, risks = np.asarray(self.log_factor), np.exp(LOG_SIZES), np.exp(LOG_RISKS)
+        table, sizes, risks = self.table, np.exp(LOG_SIZES), np.exp(LOG_RISKS)
         shape = sizes * (-np.expm1(-sizes)) ** (self.order - 1) * np.exp(-self.tilt * sizes)
-        mass = 0.01 * np.exp(table) * shape
+        mass = SIZE_STEP * np.exp(table) * shape
         mass[:, [0, -1]] /= 2
         tail = self.tail(slice(None), LOG_RISKS) / np.asarray(self.scale)[:, None]
         log_exponent = np.log(mass @ -np.expm1(-np.outer(sizes, risks)) + tail)
         padded = np.pad(log_exponent, ((0, 0), (2, 2)), "reflect", reflect_type="odd")
-        slopes = (8 * (padded[:, 3:-1] - padded[:, 1:-3]) - padded[:, 4:] + padded[:, :-4]) / 0.6
-        exponent = np.stack([log_exponent, slopes], axis=1)
+        rises = 8 * (padded[:, 3:-1] - padded[:, 1:-3]) - padded[:, 4:] + padded[:, :-4]
+        exponent = np.stack([log_exponent, rises / (12 * np.diff(LOG_RISKS).mean())], axis=1)
         return JumpDensity(TABLE, self.order, self.order - 1, False, table, exponent)

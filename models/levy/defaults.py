@@ -1,95 +1,142 @@
 """Which law a Lévy process gets: the user's as it is, the reference prior, or a family's."""
 
-from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from ...core.bases.pseudo_events import RULE
+from ...core.cox import fit_cox
 from ...core.curves.interface import CurveRequest
 from ...core.data.survival_data import SurvivalData
+from ...core.likelihoods.jump_density import COMPOUND
 from ...core.numerics.arrays import Draws
+from ...core.numerics.messages import PriorWarning, shortened, warn
 from ...core.parameters import Piecewise
+from ...core.subclasses import fields_of
 from ...samplers.spec import ModelSpec
-from .. import cautions
-from ..graph.assembly import Learned
-from ..predictor.coefficients import coefficient_prior, rank_posterior, reference_row
+from ..cautions import warn_of_pull, warn_of_separation, warn_without_events
+from ..graph.priors import LearnedPriors
+from ..predictor.coefficients import CoefficientPrior
+from ..predictor.linear import PriorChoices
+from ..predictor.regression import Regression, terms_of
 from .custom import CustomProcess
 from .family import FamilyLaw
-from .law import PROCESSES, HazardLaw
-from .pull import baseline_pull, warn_of_pull
+from .law import HazardLaw
+from .processes import LevyProcess
 from .reference import ReferenceLaw
+from .settings import FamilySettings, HazardSettings, ReferenceSettings, saved_process
 
 _MOST_DEFAULT_PULL = 0.3  # standard errors
+_BIAS_THAT_MATTERS = 0.25  # standard errors
+_SMALL_RISK_SET = 30
 
 
 def hazard_spec(
-    data: SurvivalData,
-    process: Any,
-    coef_sd: Any = None,
-    reference: Any = None,
-    external: bool = False,
-) -> tuple[ModelSpec, dict[str, str]]:
-    """The spec, and the description of the coefficients' prior."""
-    # A subclass would be saved as its parent, and so reopen as another prior.
-    if type(process) not in PROCESSES and not isinstance(process, CustomProcess):
-        raise TypeError(
-            f"process must be one of bs.processes, such as BetaProcess(); got {process!r}."
+    data: SurvivalData, process: Any, regression: Regression, choices: PriorChoices
+) -> ModelSpec:
+    learned, terms = LearnedPriors(), terms_of(data, regression)
+    is_family = is_reference = False
+    if isinstance(process, LevyProcess):
+        fields_of(process)
+        is_reference, process = process.is_unset, process.completed(data.outcome)
+        # A Dirichlet process has a fixed total mass, so its own likelihood learns its base well.
+        is_family = isinstance(process.base, str) and not process.density.decays
+    elif not isinstance(process, CustomProcess):
+        raise TypeError(f"process must be one of bs.processes, such as BetaProcess(): {process!r}.")
+    saved = saved_process(process if is_reference else _for_data(process, data, learned))
+    # A term whose level is not known cannot be checked for the pull below.
+    is_plain = all(term.is_centred for term in terms)
+    if is_family and regression.terms:
+        raise ValueError(
+            "A named family is learned at an estimate of the effects, which terms of your own do "
+            "not have. Leave base unset, or pass a frozen scipy.stats distribution."
         )
-    cautions.refuse_offset_off_the_log_scale(data)
-    learned, row = Learned(), reference_row(data, reference)
-    # A Dirichlet process has a fixed total mass, so its own likelihood learns its base well.
-    is_family = isinstance(getattr(process, "base", None), str) and process.name != "beta-Stacy"
+    ranks = is_reference and (len(data.strata) > 1 or data.outcome.has_entry or not is_plain)
+    priors = [term.prior(choices._replace(within_strata=is_family or ranks)) for term in terms]
+    slopes = next((prior for prior in priors if isinstance(prior, CoefficientPrior)), None)
+    settings: dict[str, Any] = msgspec.structs.asdict(regression) | {"process": saved}
+    if is_reference or is_family:
+        settings |= {"rule": RULE, "estimate": slopes.mode.tolist() if slopes else []}
     law: HazardLaw
-    if getattr(process, "is_unset", False):
-        # A predictor of the user's cannot be checked for the pull below.
-        by_ranks = len(data.strata) > 1 or data.outcome.has_entry or external
-        law = ReferenceLaw(data, process.name, RULE, *row, external, by_ranks)
+    if is_reference:
+        law = ReferenceLaw(data, ReferenceSettings(**settings, ranks=ranks))
+    elif is_family:
+        law = FamilyLaw(data, FamilySettings(**settings))
     else:
-        law = HazardLaw(data, _for_data(process, data, learned), *row, external)
-    centres = {name: np.array([prior.centre]) for name, prior in learned.items()}
-    law.work(centres, 0, CurveRequest(0.0, float(data.follow_up.max())))
-    cautions.warn_without_events(data)
+        law = HazardLaw(data, HazardSettings(**settings))
+    spec = ModelSpec(law, dict(learned), priors)
+    _refuse_invalid(law.process, spec.centres)
+    law.work(spec.centres, 0, CurveRequest(0.0, float(data.follow_up.max())))
+    warn_without_events(data)
     data.warn_of_gaps()
-    cautions.warn_of_jump_bias(law)
-    spec, notes = ModelSpec(law, dict(learned)), {}
-    if data.design.coefficients:
-        cautions.warn_of_separation(data)
-        spec.law = law.with_ranks() if is_family else law
-        notes["coefficients"] = _add_coefficients(spec, coef_sd, centres)
-    if is_family:
-        estimate = spec.coefficients.basis @ spec.coefficients.start if spec.coefficients else ()
-        spec.law = FamilyLaw(law, RULE, estimate)
-    return spec, notes
+    _warn_of_jump_bias(law)
+    if slopes:
+        warn_of_separation(data)
+        if law.by_ranks:
+            _warn_of_ties_in_small_sets(data)
+        elif is_plain and not law.learned:
+            root = slopes.basis @ slopes.root
+            others = {name: np.zeros((1, *v.shape)) for name, v in law.variables.items()}
+            pull = law.pull_at(slopes.mode, root @ root.T, others)
+            if not is_reference:
+                warn_of_pull(law, pull)
+            elif not np.abs(pull).max() <= _MOST_DEFAULT_PULL:
+                spec.law = ReferenceLaw(data, ReferenceSettings(**settings, ranks=True))
+    return spec
 
 
-def _for_data(process: Any, data: SurvivalData, learned: Learned) -> Any:
-    process = process if isinstance(process, CustomProcess) else process.completed()
+def _refuse_invalid(process: LevyProcess, centres: Draws) -> None:
+    both, pieces = np.array(process.at(centres)), len(process.breaks) + 1
+    if (
+        both.shape not in ((2, 1, 1), (2, 1, pieces))
+        or not (both > 0).all()
+        or both.max() == np.inf
+    ):
+        raise ValueError(
+            f"The scale and tilt of {type(process).__name__} must be positive, finite numbers, but "
+            f"are {shortened(str(both.squeeze().tolist()))}. Only a Piecewise makes them vary."
+        )
+
+
+def _for_data(process: Any, data: SurvivalData, learned: LearnedPriors) -> LevyProcess:
     for name, value in getattr(process, "parameters", {}).items():
         is_stepped = isinstance(value, Piecewise) and name == "concentration"
         if not is_stepped and (value is not None or name != "rate"):
-            process = replace(process, **{name: learned.number_or_prior(name, value)})
+            process = process.changed(**{name: learned.number_or_prior(name, value)})
     process = process.for_data(data.outcome)
     process.base.check(data.outcome, data.positions)
     learned.add_base(process.base)
     return process
 
 
-def _add_coefficients(spec: ModelSpec, coef_sd: Any, others: Draws) -> str:
-    law = cast(HazardLaw, spec.law)
-    if clusters := len(law.data.design.clusters):
-        others = others | {"frailty": np.zeros((1, clusters))}
-    prior, description = coefficient_prior(law.data, coef_sd, within_strata=law.by_ranks)
-    spec.coefficients, covariance = rank_posterior(law, prior, others)
-    mode = prior.basis @ spec.coefficients.start
-    if isinstance(law, ReferenceLaw):
-        spec.law = law = law.with_estimate(mode)
-    if law.by_ranks:
-        cautions.warn_of_ties_in_small_sets(law)
-    elif not law.learned:
-        pull = baseline_pull(law, mode, covariance, others)
-        if law.is_users:
-            warn_of_pull(law, pull)
-        elif not np.abs(pull).max() <= _MOST_DEFAULT_PULL:
-            spec.law = law.with_ranks()
-    return description
+def _warn_of_ties_in_small_sets(data: SurvivalData) -> None:
+    """There the ranks overstate an effect, and Efron's rule understates it."""
+    for sets in data.risk_sets:
+        tied = (sets.deaths + sets.survivors)[sets.deaths > 1]
+        if not len(tied) or np.median(tied) > _SMALL_RISK_SET:
+            continue
+        ranks, efron = (fit_cox(data, ties, sets) for ties in ("ranks", "efron"))
+        apart = np.abs(ranks.coef - efron.coef) > 0.5 * np.sqrt(np.diag(ranks.covariance))
+        if apart.any() and not ranks.infinite:
+            first = int(np.argmax(apart))
+            warn(
+                f"Many events are tied in small risk sets, where no rule for ties is right. For "
+                f"{ranks.names[first]!r} the ranks give {ranks.coef[first]:.3g}, which is too far "
+                f"from 0, and Efron's rule {efron.coef[first]:.3g}, which is too near. Use finer "
+                "times or larger strata, or frailty() in place of strata().",
+                PriorWarning,
+            )
+
+
+def _warn_of_jump_bias(law: HazardLaw) -> None:
+    if law.process.density.kind != COMPOUND:
+        return
+    a, bias = law.process.density.order, law.conditions().bias or 0
+    if bias > _BIAS_THAT_MATTERS:
+        warn(
+            f"With Beta({a:g}, b) jumps the posterior tends to {1 + a:g} "
+            f"times the true cumulative hazard. On these data that bias is {bias:.2g} standard "
+            "errors, and it grows with the sample. Leave jump= unset for a consistent prior.",
+            PriorWarning,
+        )

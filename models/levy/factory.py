@@ -1,32 +1,46 @@
 """Cox models whose baseline cumulative hazard is a Lévy process."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
 
-from ...core.data.frames import Frame
-from ...core.data.survival_data import SurvivalData, read
-from ...samplers.spec import UserPrior
-from ..graph.assembly import add_marginal, add_record, new_model, require_double_precision
-from ..predictor.coefficients import add_coefficients
+from ...core.bases.choice import BaseChoice
+from ...core.data.frames import Frame, FrameLike
+from ...core.data.intake import Missing, read
+from ...core.data.support import Method, declare
+from ...core.data.survival_data import SurvivalData
+from ...core.law import PATH_SEED
+from ...core.parameters import Learnable, Piecewise
+from ..graph.assembly import add_law, build_model
+from ..predictor.custom import CustomTerm
+from ..predictor.linear import PriorChoices
+from ..predictor.regression import ReferenceRow, regression_for
 from .custom import CustomProcess
 from .defaults import hazard_spec
 from .law import HazardLaw
 from .processes import BetaProcess, CompoundPoisson, GammaProcess, LevyProcess
 
+_ANY, _BETA, _GAMMA, _COMPOUND = (
+    declare(name, HazardLaw.supports)
+    for name in ("neutral_to_the_right", "beta_process", "gamma_process", "compound_poisson")
+)
+_IN_A_MODEL = declare("proportional_hazards", {"regression", "entry", "own predictor"})
+
 
 def neutral_to_the_right(
     formula: str,
-    data: Any,
+    data: FrameLike,
     *,
     process: LevyProcess | CustomProcess,
-    coef_sd: Any = None,
-    reference: Any = None,
-    frailty_sd: Any = None,
+    coef_sd: float | Mapping[str, float] | None = None,
+    reference: ReferenceRow | None = None,
+    frailty_sd: TensorVariable | None = None,
+    terms: Sequence[CustomTerm] = (),
     subject: str | None = None,
-    missing: str = "raise",
-) -> Any:
+    missing: Missing = "raise",
+) -> pm.Model:
     """A Cox model S_i(t) = S(t)^exp(η_i), with any Lévy process as the prior of the baseline.
 
     The baseline is integrated out, so the model has no time bins and is exact under ties.
@@ -39,7 +53,7 @@ def neutral_to_the_right(
     data
         A pandas or polars frame, or a dict of arrays.
     process
-        One of `bs.processes`.
+        One of `bs.processes`, or an instance of your own subclass.
     coef_sd
         The sd of a zero-mean normal prior on each coefficient, in its covariate's own units: a
         number, or a mapping by term. The default is weak, and free of units and of coding.
@@ -48,36 +62,30 @@ def neutral_to_the_right(
         such as `{"age": 60}`. The default is the mean row, without outliers.
     frailty_sd
         A `.dist()` for the sd of the normal log frailties. The default is HalfNormal(1).
+    terms
+        Further terms of the log hazard, as instances of your subclasses of `bs.CustomTerm`.
     subject
         The column that ties a subject's start-stop rows together.
     missing
         "raise", or "drop" to leave out rows with missing values.
-
-    Returns
-    -------
-    pymc.Model
     """
-    found = read(
-        formula,
-        data,
-        model="This model",
-        supports=HazardLaw.supports,
-        missing=missing,
-        subject=subject,
-    )
-    if frailty_sd is not None and not found.design.clusters:
-        raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
-    return hazard_model(found, process, coef_sd, reference, frailty_sd)
+    found = _read(formula, data, _ANY, terms, subject, missing)
+    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
 
 
 def beta_process(
     formula: str,
-    data: Any,
+    data: FrameLike,
     *,
-    concentration: Any = None,
-    base: Any = None,
-    **options: Any,
-) -> Any:
+    concentration: Learnable | Piecewise | None = None,
+    base: BaseChoice | None = None,
+    coef_sd: float | Mapping[str, float] | None = None,
+    reference: ReferenceRow | None = None,
+    frailty_sd: TensorVariable | None = None,
+    terms: Sequence[CustomTerm] = (),
+    subject: str | None = None,
+    missing: Missing = "raise",
+) -> pm.Model:
     """A Cox model with Hjort's beta process on the baseline cumulative hazard.
 
     Parameters
@@ -90,33 +98,47 @@ def beta_process(
         The prior mean of the baseline: a frozen `scipy.stats` distribution, or "exponential",
         "weibull" or "lognormal" to learn its parameters. Beside a concentration of yours, the
         default is a hazard with up to five steps that follows the data.
-    **options
-        `coef_sd`, `reference`, `frailty_sd`, `subject` and `missing`; see `neutral_to_the_right`.
+    coef_sd, reference, frailty_sd, terms, subject, missing
+        As in `neutral_to_the_right`.
     """
-    return neutral_to_the_right(formula, data, process=BetaProcess(concentration, base), **options)
+    process = BetaProcess(concentration, base)
+    found = _read(formula, data, _BETA, terms, subject, missing)
+    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
 
 
 def gamma_process(
     formula: str,
-    data: Any,
+    data: FrameLike,
     *,
-    concentration: Any = None,
-    base: Any = None,
-    **options: Any,
-) -> Any:
+    concentration: Learnable | Piecewise | None = None,
+    base: BaseChoice | None = None,
+    coef_sd: float | Mapping[str, float] | None = None,
+    reference: ReferenceRow | None = None,
+    frailty_sd: TensorVariable | None = None,
+    terms: Sequence[CustomTerm] = (),
+    subject: str | None = None,
+    missing: Missing = "raise",
+) -> pm.Model:
     """A Cox model with Kalbfleisch's gamma process on −log S. See `beta_process`."""
-    return neutral_to_the_right(formula, data, process=GammaProcess(concentration, base), **options)
+    process = GammaProcess(concentration, base)
+    found = _read(formula, data, _GAMMA, terms, subject, missing)
+    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
 
 
 def compound_poisson(
     formula: str,
-    data: Any,
+    data: FrameLike,
     *,
-    rate: Any = None,
-    jump: tuple[Any, Any] | None = None,
-    base: Any = None,
-    **options: Any,
-) -> Any:
+    rate: Learnable | None = None,
+    jump: tuple[float | None, Learnable | None] | None = None,
+    base: BaseChoice | None = None,
+    coef_sd: float | Mapping[str, float] | None = None,
+    reference: ReferenceRow | None = None,
+    frailty_sd: TensorVariable | None = None,
+    terms: Sequence[CustomTerm] = (),
+    subject: str | None = None,
+    missing: Missing = "raise",
+) -> pm.Model:
     """A Cox model whose baseline cumulative hazard is a compound Poisson process.
 
     Parameters
@@ -127,23 +149,24 @@ def compound_poisson(
     jump
         The shapes (a, b) of the jumps' beta distribution; b may be a `.dist()`. The posterior
         tends to (1 + a) times the truth, so the default is a = 1 / rows and b = 1/2.
-    base, **options
+    base, coef_sd, reference, frailty_sd, terms, subject, missing
         As in `beta_process`.
     """
     if jump is not None and (not isinstance(jump, tuple | list) or len(jump) != 2):
         raise ValueError(f"jump must be the two shapes of a beta distribution, not {jump!r}.")
-    a, b = jump or (None, None)
-    return neutral_to_the_right(formula, data, process=CompoundPoisson(rate, a, b, base), **options)
+    process = CompoundPoisson(rate, *jump or (None, None), base)
+    found = _read(formula, data, _COMPOUND, terms, subject, missing)
+    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
 
 
 def proportional_hazards(
     formula: str,
-    data: Any,
-    predictor: Any,
+    data: FrameLike,
+    predictor: TensorVariable,
     *,
     process: LevyProcess | CustomProcess | None = None,
     subject: str | None = None,
-    missing: str = "raise",
+    missing: Missing = "raise",
 ) -> None:
     """Add the marginal likelihood of a Cox model to the current `pm.Model`.
 
@@ -158,19 +181,10 @@ def proportional_hazards(
     process
         The default is `bs.processes.BetaProcess()`.
     """
-    require_double_precision()
     model = pm.modelcontext(None)
-    if model.prefix or "path_seed" in model.named_vars:
+    if model.prefix or PATH_SEED in model.named_vars:
         raise ValueError("proportional_hazards goes once into a model that has no name.")
-    supports = {"regression", "entry"}
-    found = read(
-        formula,
-        data,
-        model="proportional_hazards",
-        supports=supports,
-        missing=missing,
-        subject=subject,
-    )
+    found = read(formula, data, _IN_A_MODEL, missing, subject)
     if found.design.coefficients:
         raise ValueError("Put the covariates in the predictor; this formula takes only strata().")
     rows = len(Frame(data).read(found.syntax.columns[:1])[found.syntax.columns[0]])
@@ -180,34 +194,33 @@ def proportional_hazards(
             f"The predictor needs one entry for each of the {rows:,} rows, but has the shape "
             f"{predictor.type.shape}."
         )
-    spec = hazard_spec(found, process or BetaProcess(), external=True)[0]
-    model.add_coord("row", found.positions)
-    kept = pt.specify_shape(predictor, rows)[found.positions]
-    add_record(spec)
-    add_marginal(spec, {"predictor": pm.Deterministic("predictor", kept, dims="row")})
+    choices = PriorChoices(supplied=pt.specify_shape(predictor, rows)[found.positions])
+    regression = regression_for(found, None, (), external=True)
+    add_law(hazard_spec(found, process or BetaProcess(), regression, choices))
+
+
+def _read(
+    formula: str,
+    data: FrameLike,
+    method: Method,
+    terms: Sequence[CustomTerm],
+    subject: str | None,
+    missing: Missing,
+) -> SurvivalData:
+    is_list = isinstance(terms, Sequence) and all(isinstance(own, CustomTerm) for own in terms)
+    if not is_list or any(isinstance(own.columns, str) for own in terms):
+        raise TypeError(f"terms takes a list of bs.CustomTerm, with lists of columns: {terms!r}.")
+    return read(formula, data, method, missing, subject, [n for own in terms for n in own.columns])
 
 
 def hazard_model(
     data: SurvivalData,
-    process: Any,
-    coef_sd: Any = None,
-    reference: Any = None,
-    frailty_sd: Any = None,
-) -> Any:
-    spec, notes = hazard_spec(data, process, coef_sd, reference)
-    inputs = {}
-    with new_model() as model:
-        if spec.coefficients:
-            inputs["beta"] = add_coefficients(spec.coefficients, spec.law.coords["coef"])
-        if data.design.clusters:
-            given = pm.HalfNormal.dist(1.0) if frailty_sd is None else frailty_sd
-            prior = UserPrior("frailty_sd", pt.as_tensor(given))
-            notes["frailty_sd"] = str(prior)
-            model.add_coord("cluster", spec.law.coords["cluster"])
-            sd = model.register_rv(prior.dist(), "frailty_sd")
-            effects = sd * pm.Normal("frailty_z", dims="cluster")
-            inputs["frailty"] = pm.Deterministic("frailty", effects, dims="cluster")
-        add_marginal(spec, inputs)
-        add_record(spec, notes)
-    spec.attach(model)
-    return model
+    process: LevyProcess | CustomProcess,
+    choices: PriorChoices,
+    reference: ReferenceRow | None = None,
+    terms: Sequence[CustomTerm] = (),
+) -> pm.Model:
+    if choices.frailty_sd is not None and not data.design.clusters:
+        raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
+    regression = regression_for(data, reference, terms, external=False)
+    return build_model(hazard_spec(data, process, regression, choices))

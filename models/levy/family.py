@@ -7,95 +7,69 @@ coefficients from the ranks, and the family from its parametric likelihood.
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self, cast
 
 import numpy as np
 from scipy import optimize
 
-from ...core import schema
 from ...core.bases import pseudo_events
-from ...core.bases.distributions import Family, Scaled, StepHazard
-from ...core.bases.pseudo_events import PseudoEvents
+from ...core.bases.distributions import Family, StepHazard
+from ...core.bases.pseudo_events import ReferenceEvents
 from ...core.curves.interface import CurveRequest
 from ...core.data.survival_data import SurvivalData
-from ...core.numerics.arrays import Array, Draws
+from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
+from ..predictor.linear import Origin, sum_of
 from .engine.marginal import MarginalLikelihood
-from .engine.wide_marginal import WIDEST_PREDICTOR
 from .law import HazardLaw
 from .levels import lightest_and_last
 from .processes import DEFAULT_CONCENTRATION, LevyProcess
+from .settings import FamilySettings
 
 
 class FamilyLaw(HazardLaw):
-    """The base describes the row `reference` when the coefficients are at `estimate`.
+    """The base describes the reference row when the coefficients are at `estimate`.
 
     As they move from there, the baseline turns about the mean row of the events, where its level
     says nothing of them. The reference prior's pseudo-events are added to the base.
     """
 
+    saved_as = "neutral to the right, family", FamilySettings
     by_ranks = True
 
-    def __init__(self, law: HazardLaw, rule: schema.Rule, estimate: Any) -> None:
-        super().__init__(law.data, law.process, law.reference, law.reference_offset, law.external)
-        self.rule, self.estimate = rule, np.array(estimate, float).reshape(self.causes, -1)
-        self._events: dict[tuple[int, int, float | None], PseudoEvents] = {}
-
-    def to_record(self) -> Any:
-        parts = self.process.to_record(), self.reference.tolist(), self.reference_offset
-        return schema.FamilyPrior(*parts, self.external, self.rule, self.estimate.ravel().tolist())
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        law = HazardLaw.from_record(data, record)
-        if len(record.estimate) != len(law.coefficients) or not isinstance(
-            law.process.base, Family
-        ):
-            raise ValueError("its family's base does not match its coefficients")
-        return cls(law, record.rule, record.estimate)
+    def __init__(self, data: SurvivalData, settings: FamilySettings) -> None:
+        self.rule, self._events = settings.rule, ReferenceEvents(data, settings.rule)
+        super().__init__(data, settings)
+        if not isinstance(self.base, Family):
+            raise ValueError("its base is not a family")
 
     def describe(self) -> dict[str, str]:
         base = f"{self.process.base}, by its own likelihood"
         return super().describe() | {"base": base, "added": pseudo_events.describe(self.rule)}
 
-    @cached_property
-    def _pivot(self) -> Array:
-        weights = self.data.design.emphasis * (self.data.outcome.status > 0)
-        design = self.data.rows.design
-        return np.average(design, axis=1, weights=weights) if weights.any() else self.reference
-
-    @cached_property
-    def _lightest(self) -> Array:
-        """As (cause, stratum). A concentration of the user's stays at the reference row."""
-        if DEFAULT_CONCENTRATION not in self.process.parameters.values():
-            return np.zeros((self.causes, len(self.data.strata)))
-        pairs = zip(self.risk_sets, self._estimated_predictor, strict=True)
-        return np.array([lightest_and_last(*pair, self.rule.least_at_risk)[0] for pair in pairs])
+    def _origins(self) -> list[Origin]:
+        rows, emphasis = self.data.rows, self.data.design.emphasis
+        offset = self.settings.reference_offset
+        weights = emphasis * (self.data.outcome.status > 0)
+        pivot = np.average(rows.design, 1, weights) if weights.any() else self.reference
+        estimate = np.reshape(self.settings.estimate, (self.causes, len(pivot)))
+        lift = estimate @ (pivot - self.reference)[:, None]
+        # An outlier counts as the pivot does.
+        eta = estimate @ (rows.design - pivot[:, None]) * emphasis + lift
+        self._estimated_predictor = eta = np.nan_to_num(eta + rows.offset - offset)
+        # A concentration of the user's stays at the reference row.
+        eta = eta * (DEFAULT_CONCENTRATION in self.parameters.values())
+        self._lightest = lightest_and_last(self.risk_sets, eta, self.rule.least_at_risk)[0]
+        return [Origin(pivot[:, None], own) for own in offset - lift + self._lightest]
 
     def _baseline(self, stratum: int, cause: int, request: CurveRequest) -> LevyProcess:
-        base = Scaled(self.process.base, float(np.exp(self._lightest[cause, stratum])))
-        return replace(cast(Any, self.process), base=base)
-
-    def _origin(self, cause: int, stratum: Array) -> tuple[Array, Array | float]:
-        lift = self.estimate[cause] @ (self._pivot - self.reference)
-        return self._pivot[:, None], self.reference_offset - lift + self._lightest[cause, stratum]
+        base = replace(self.process.base, factor=float(np.exp(self._lightest[cause, stratum])))
+        return self.process.changed(base=base)
 
     def _level(self, draws: Draws, stratum: int) -> Array | float:
-        return np.median(draws["predictor"], axis=1, keepdims=True) if self.external else 0.0
+        terms = self.predictor.uncentred
+        return np.median(sum_of(terms, draws, self.data.rows), 1, keepdims=True) if terms else 0.0
 
     def _added(self, stratum: int, cause: int, request: CurveRequest) -> StepHazard:
-        if (key := (stratum, cause, request.given)) not in self._events:
-            self._events[key] = PseudoEvents.of(
-                self.data, stratum, self.rule, request.given, cause + 1
-            )
-        return self._events[key].hazard(1 / request.share)
-
-    @cached_property
-    def _estimated_predictor(self) -> Array:
-        """η at `estimate`, as (cause, row). An outlier counts as the pivot does."""
-        rows = self.data.rows
-        eta = self.estimate @ (rows.design - self._pivot[:, None]) * self.data.design.emphasis
-        eta += self.estimate @ (self._pivot - self.reference)[:, None]
-        return np.nan_to_num(eta + rows.offset - self.reference_offset)
+        return self._events.of(stratum, request.given, cause + 1).hazard(1 / request.share)
 
     @cached_property
     def _exposure(self) -> tuple[Array, Array, Array]:
@@ -127,17 +101,16 @@ class FamilyLaw(HazardLaw):
             return float(0.5 * (((logs - mean) / sd) ** 2).sum() - self._parametric(at(logs))[0])
 
         best = self.process.base.at(at(optimize.minimize(loss, mean, method="Powell").x))
-        process: LevyProcess = replace(cast(Any, self.process), base=best)
+        process = self.process.changed(base=best)
         return [MarginalLikelihood(process, sets) for sets in self.risk_sets]
 
     def _of_the_baseline(self, draws: Draws) -> Array:
         total = self._parametric(draws)
         if len(self.learned) > len(self.process.base.learned):
-            for likelihood, eta in zip(
-                self._at_the_best_base, self._estimated_predictor, strict=True
-            ):
+            pairs = zip(self._at_the_best_base, self._estimated_predictor, strict=True)
+            for likelihood, eta in pairs:
                 rows = np.tile(eta[likelihood.risk_sets.order], (len(total), 1))
-                total = total + likelihood(rows, likelihood.cells(draws))
+                total = total + likelihood(rows, draws, np.zeros(0))
         return total
 
     def log_likelihood(self, draws: Draws) -> Array:

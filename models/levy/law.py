@@ -1,152 +1,95 @@
 """A Lévy process as the baseline of a Cox model: S_i(t) = S(t)^exp(η_i)."""
 
-from copy import copy
 from functools import cached_property, reduce
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtri
 
 from ...core import schema
 from ...core.bases.distributions import StepHazard
-from ...core.curves.interface import CurveRequest
+from ...core.curves.interface import CurveRequest, Curves
 from ...core.curves.steps import Jumps, StepCurves, merge
-from ...core.data.columns import label
 from ...core.data.design import Rows
-from ...core.data.risk_sets import RiskSets
+from ...core.data.support import DATA_FEATURES
 from ...core.data.survival_data import SurvivalData
-from ...core.law import Law
+from ...core.law import PATH_SEED, Conditions, Law, SavedAs
+from ...core.likelihoods.jump_density import COMPOUND
 from ...core.likelihoods.ranks import RankLikelihood
-from ...core.numerics.arrays import Array, Draws
-from ...core.numerics.streams import path_keys, uniforms
-from ...core.numerics.vector_maths import times_design
-from ...core.parameters import learned_among
-from .custom import TabulatedProcess
-from .engine.marginal import Cells, MarginalLikelihood
+from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws
+from ...core.numerics.messages import listing
+from ...core.numerics.streams import path_keys
+from ...core.parameters import described
+from ...samplers.spec import LIKELIHOOD
+from ..predictor.linear import LinearPredictor, Origin, RowLikelihood
+from ..predictor.regression import terms_of
+from .conditions import check_conditions
+from .engine.jumps import LISTS_EVERY_JUMP_FROM
+from .engine.marginal import MarginalLikelihood
+from .engine.path_check import current_paths
 from .engine.paths import draw_path, expected_jumps, within_range
-from .processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess, LevyProcess
+from .processes import LevyProcess
+from .settings import HazardSettings, process_from
 
-PROCESSES: tuple[type[LevyProcess], ...] = (
-    BetaProcess,
-    GammaProcess,
-    BetaStacyProcess,
-    CompoundPoisson,
-    TabulatedProcess,
-)
-_MOST_SHOWN_CLUSTERS = 20
 _MOST_CELLS = 20_000_000
-_NEW_CLUSTER_STREAM = -2
+_TAKEN = (PATH_SEED, LIKELIHOOD, "chain", "draw", "time", "curve", "survival", "coef", "cluster")
+_BATCH_VALUES = 2_000_000
+_PULL_REACH = 2.0  # standard errors, so that a cliff beside the estimate is seen
 
 
 class HazardLaw(Law):
-    """Each cause has its own baseline in each stratum, and its own coefficients.
+    """Each cause has its own baseline in each stratum. The prior describes it at the reference row.
 
-    η is 0 at the covariates `reference` and the offset `reference_offset`. With `external`, η is
-    a variable of the user's model, stored as "predictor". With `by_ranks`, η is learned from the
-    ranks alone, and the curves are drawn given η.
+    With `by_ranks`, η is learned from the ranks alone, and the curves are drawn given η.
     """
 
     name = "neutral to the right"
-    supports = frozenset({"regression", "entry", "causes", "offset", "frailty"})
+    saved_as: ClassVar[SavedAs] = name, HazardSettings
+    supports = frozenset({*DATA_FEATURES, "Lévy", "covariate paths"} - {"intervals"})
     by_ranks = False
+    predictor: LinearPredictor
 
-    def __init__(
-        self,
-        data: SurvivalData,
-        process: LevyProcess,
-        reference: Any = (),
-        reference_offset: float = 0.0,
-        external: bool = False,
-    ) -> None:
-        self.data, self.process, self.external = data, process, external
-        self.reference, self.reference_offset = np.array(reference, float), reference_offset
-        self.causes = data.outcome.cause_count
+    def __init__(self, data: SurvivalData, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.process = process = process_from(settings.process).completed(data.outcome)
+        if (process.base is None) == self.is_users:
+            raise ValueError("its base does not suit its model")
+        self.parameters, self.base = process.parameters, process.base
+        self.causes, self.reference = data.outcome.cause_count, np.array(settings.reference)
+        self.lists_every_jump = process.density.order >= LISTS_EVERY_JUMP_FROM
         if (cells := len(process.breaks) * len(data.strata) * self.causes) > _MOST_CELLS:
             raise ValueError(
                 f"The prior's breaks, in all strata and causes, number {cells:,}; the limit is "
                 f"{_MOST_CELLS:,}."
             )
-
-    def to_record(self) -> Any:
-        reference = self.reference.tolist(), self.reference_offset
-        return schema.HazardPrior(self.process.to_record(), *reference, self.external)
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        kind = next(kind for kind in PROCESSES if kind.saved_as is type(record.process))
-        process = kind.from_record(record.process)
-        return cls(data, process, *cls.reference_in(record, data), record.external)
-
-    @staticmethod
-    def reference_in(record: Any, data: SurvivalData) -> tuple[list[float], float]:
-        if len(record.reference) != len(data.design.coefficients):
-            raise ValueError("its reference row does not match its coefficients")
-        return record.reference, record.reference_offset
+        self.risk_sets = data.risk_sets_cut_at(process.breaks) if cells else data.risk_sets
+        self.predictor = LinearPredictor(data, terms_of(data, settings), self._origins())
+        names = [*_TAKEN, *self.learned, *(n for t in self.predictor.terms for n in t.variables)]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise ValueError(
+                f"The name {listing(map(repr, twice))} is taken. Give your variable another; one "
+                "that is made from a field lets a class be used twice."
+            )
 
     def describe(self) -> dict[str, str]:
         parts = self.process.describe()
-        if self.by_ranks and self.dims.keys() & {"beta", "predictor", "frailty"}:
+        if subclass := getattr(self.settings.process, "subclass", None):
+            parts |= described(subclass.fields)
+        if self.by_ranks and self.predictor.terms:
             parts["likelihood"] = "effects from the ranks (Cox's, if untied); curves given those"
         if self.data.design.by_stratum:
             return parts | {"baseline at": "each stratum's mean row"}
-        pairs = zip(self.data.design.coefficients, self.reference, strict=True)
+        names = [*self.data.design.coefficients, *self.data.design.terms.columns("input")]
+        pairs = zip(names, [*self.reference, *self.settings.reference_inputs], strict=True)
         reference = ", ".join(f"{name} = {value:.4g}" for name, value in pairs)
         return parts | ({"baseline at": reference} if reference else {})
 
-    def with_ranks(self) -> Self:
-        """The same law, with η learned from the ranks. It shares the sorted rows."""
-        _ = self._sorted_rows
-        twin = copy(self)
-        twin.by_ranks = True
-        return twin
+    def default_rows(self) -> tuple[Rows, list[str]]:
+        offset, inputs = self.settings.reference_offset, self.settings.reference_inputs
+        return self.data.design.rows_at(self.reference, offset, inputs), self.data.strata
 
-    @property
-    def coefficients(self) -> list[str]:
-        names, causes = self.data.design.coefficients, self.data.outcome.causes
-        return [f"{name} (cause {cause})" for cause in causes for name in names] or names
-
-    @cached_property
-    def learned(self) -> list[str]:
-        return learned_among(self.process.parameters, self.process.base)
-
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        dims: dict[str, tuple[str, ...]] = dict.fromkeys(("path_seed", *self.learned), ())
-        if len(self.reference):
-            dims["beta"] = ("coef",)
-        if self.external:
-            dims["predictor"] = ("row",)
-        if self.data.design.clusters:
-            dims |= {"frailty": ("cluster",), "frailty_sd": ()}
-        return dims
-
-    @property
-    def positive(self) -> list[str]:
-        return [*self.learned, "frailty_sd"]
-
-    @property
-    def inner(self) -> list[str]:
-        many = ["frailty"] * (len(self.data.design.clusters) > _MOST_SHOWN_CLUSTERS)
-        return ["path_seed", "predictor", "frailty_z", *many]
-
-    @property
-    def coords(self) -> dict[str, Any]:
-        clusters = [label(level) for level in self.data.design.clusters]
-        rows: Any = self.data.positions if self.external else []
-        coords = {"coef": self.coefficients, "cluster": clusters, "row": rows}
-        return {dim: labels for dim, labels in coords.items() if len(labels)}
-
-    @cached_property
-    def risk_sets(self) -> list[RiskSets]:
-        rows, strata = self.data.rows, len(self.data.strata)
-        return [
-            RiskSets(self.data.outcome, rows.stratum, strata, cause + 1, self.process.breaks)
-            for cause in range(self.causes)
-        ]
-
-    def _origin(self, cause: int, stratum: Array) -> tuple[Array, Array | float]:
-        """The covariates, as (coefficient, row or 1), and the offset that η is measured from."""
-        return self.reference[:, None], self.reference_offset
+    def _origins(self) -> list[Origin]:
+        offset = np.full(len(self.data.strata), self.settings.reference_offset)
+        return [Origin(self.reference[:, None], offset)] * self.causes
 
     def _level(self, draws: Draws, stratum: int) -> Array | float:
         """The η at which the prior describes the stratum's baseline, as (draw, 1)."""
@@ -159,127 +102,110 @@ class HazardLaw(Law):
         """Pseudo-events beside the base, as their cumulative number."""
         return None
 
-    @cached_property
-    def _likelihoods(self) -> list[MarginalLikelihood]:
-        return [
-            MarginalLikelihood(self._baseline(0, cause, CurveRequest(0.0, np.inf)), sets)
-            for cause, sets in enumerate(self.risk_sets)
-        ]
+    @property
+    def _ranks(self) -> list[RowLikelihood]:
+        return [RankLikelihood(sets) for sets in self.risk_sets]
 
     @cached_property
-    def _fixed_cells(self) -> list[Cells]:
-        return [likelihood.cells({}) for likelihood in self._likelihoods]
-
-    @cached_property
-    def _sorted_rows(self) -> list[Rows]:
-        rows = self.data.rows
-        return [self._centred(rows, k, sets.order) for k, sets in enumerate(self.risk_sets)]
-
-    def _centred(self, rows: Rows, cause: int, order: Array) -> Rows:
-        design, stratum = np.take(rows.design, order, axis=1), rows.stratum[order]
-        covariates, offset = self._origin(cause, stratum)
-        design -= covariates
-        return Rows(design, rows.offset[order] - offset, stratum, rows.cluster[order])
-
-    def _cells(self, draws: Draws, cause: int) -> Cells:
-        return self._likelihoods[cause].cells(draws) if self.learned else self._fixed_cells[cause]
-
-    def _predictor(self, draws: Draws, cause: int, rows: Rows, part: slice) -> Array:
-        """η of some centred rows, without a predictor of the user's."""
-        count, size = len(next(iter(draws.values()))), len(self.reference)
-        beta = draws["beta"][:, cause * size : (cause + 1) * size] if size else np.zeros((count, 0))
-        beta = np.array(beta, dtype=float, order="C")
-        eta = times_design(beta, rows.design, rows.offset, int(part.start), int(part.stop))
-        if self.data.design.clusters:
-            cluster = rows.cluster[part]
-            eta += draws["frailty"][:, cluster] * (cluster >= 0)
-            if (cluster < 0).any():
-                keys = path_keys(draws["path_seed"], _NEW_CLUSTER_STREAM)
-                new = draws["frailty_sd"][:, None] * ndtri(uniforms(keys, np.zeros(1, np.int64)))
-                eta += new * (cluster < 0)
-        return eta
-
-    def fitted_predictor(self, draws: Draws, cause: int = 0, part: slice | None = None) -> Array:
-        """η of the data's own rows, in the order of the cause's risk sets."""
-        part = part or slice(0, len(self.data))
-        eta = self._predictor(draws, cause, self._sorted_rows[cause], part)
-        if self.external:
-            eta += draws["predictor"][:, self.risk_sets[cause].order[part]]
-        return eta
+    def _likelihoods(self) -> list[RowLikelihood]:
+        if self.by_ranks:
+            return self._ranks
+        whole = CurveRequest(0.0, np.inf)
+        by_cause = enumerate(self.risk_sets)
+        return [MarginalLikelihood(self._baseline(0, k, whole), sets) for k, sets in by_cause]
 
     def log_likelihood(self, draws: Draws) -> Array:
-        parts = []
-        for cause, sets in enumerate(self.risk_sets):
-            eta = self.fitted_predictor(draws, cause)
-            if self.by_ranks:
-                parts.append(RankLikelihood(sets)(eta))
-            else:
-                parts.append(self._likelihoods[cause](eta, self._cells(draws, cause)))
-        return np.sum(parts, axis=0)
+        return self.predictor.log_likelihood(draws, self._likelihoods)
 
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
-        total, by_beta, by_row = 0.0, [], np.zeros(len(self.data))
-        for cause, sets in enumerate(self.risk_sets):
-            eta = self.fitted_predictor(draws, cause)
-            if self.by_ranks:
-                value, gradient = RankLikelihood(sets).with_gradient(eta)
-            else:
-                cells = self._cells(draws, cause)
-                value, gradient = self._likelihoods[cause].with_gradient(eta, cells)
-            total += value
-            by_beta.append(np.einsum("ij,j->i", self._sorted_rows[cause].design, gradient))
-            by_row[sets.order] += gradient
-        gradients = {"beta": np.concatenate(by_beta), "predictor": by_row}
-        if self.data.design.clusters:
-            gradients["frailty"] = np.bincount(self.data.rows.cluster, by_row)
-        return total, gradients
+        return self.predictor.gradient(draws, self._likelihoods)
 
-    def weights(self, draws: Draws, rows: Rows) -> Array:
-        """exp(η) of rows of one stratum, as (draw, row, cause).
+    def _weights(self, draws: Draws, rows: Rows, cox_only: bool = False) -> Array:
+        """exp(η) of rows of one stratum, as (draw, row, cause)."""
+        level = np.expand_dims(self._level(draws, int(rows.stratum[0])), -1)
+        return np.exp(within_range(self.predictor.of(draws, rows, cox_only), level))
 
-        A user's own η is in "new_predictor".
-        """
-        order, whole, parts = np.arange(len(rows)), slice(0, len(rows)), []
-        shift = draws.get("new_predictor", 0.0) - self._level(draws, int(rows.stratum[0]))
-        for cause in range(self.causes):
-            parts.append(self._predictor(draws, cause, self._centred(rows, cause, order), whole))
-        return np.exp(within_range(np.stack(parts, -1) + np.expand_dims(shift, -1)))
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> StepCurves:
+        return self._curves(draws, int(rows.stratum[0]), request, self._weights(draws, rows))
 
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
+    def _curves(
+        self, draws: Draws, stratum: int, request: CurveRequest, weights: Array
     ) -> StepCurves:
-        weights = self.weights(draws, rows)
-        jumps, known_until = self.jumps(draws, int(rows.stratum[0]), request, weights, prior)
-        return StepCurves(jumps, weights, self.causes, known_until)
-
-    def jumps(
-        self, draws: Draws, stratum: int, request: CurveRequest, weights: Array, prior: bool
-    ) -> tuple[Jumps, Array]:
-        """The baselines' jumps, labelled by cause, as far as curves of these weights need them."""
+        """The jumps are labelled by cause, and go as far as curves of these weights need them."""
         parts, limits, level = [], [], self._level(draws, stratum)
         for cause, sets in enumerate(self.risk_sets):
-            rows, eta = sets.rows_of(stratum), None
-            if not prior:
-                eta = within_range(self.fitted_predictor(draws, cause, rows), level)
+            eta = None
+            if not request.from_prior:
+                eta = self.predictor.fitted(draws, cause, sets.rows_of(stratum))
+                eta = within_range(eta, level)
+            process = self._baseline(stratum, cause, request)
+            added = self._added(stratum, cause, request)
+            keys, lightest = path_keys(draws[PATH_SEED], stratum, cause), weights[..., cause].min(1)
             jumps, known = draw_path(
-                self._baseline(stratum, cause, request),
-                draws,
-                path_keys(draws["path_seed"], stratum, cause),
-                sets,
-                stratum,
-                eta,
-                request,
-                weights[:, :, cause].min(axis=1),
-                self._added(stratum, cause, request),
+                process, draws, keys, sets, stratum, eta, request, lightest, added
             )
             jumps.label[:] = cause
             parts.append(jumps)
             limits.append(known)
-        return reduce(merge, parts), np.min(limits, axis=0)
+        return StepCurves(reduce(merge, parts), weights, self.causes, np.min(limits, axis=0))
+
+    def curve_along(self, draws: Draws, rows: Rows, starts: Array, request: CurveRequest) -> Curves:
+        """Each jump takes the weight of the row that is in force at its time."""
+        each = self.curves(draws, rows, request)
+        label = each.jumps.label + self.causes * np.searchsorted(starts[1:], each.jumps.time)
+        jumps = each.jumps._replace(label=label.astype(np.int16))
+        weights = each.weights.reshape(count_of(draws), 1, -1)
+        return StepCurves(jumps, weights, self.causes, each.known_until)
+
+    def baseline_jumps(self, draws: Draws, stratum: int, request: CurveRequest) -> Jumps:
+        weights = self._weights(draws, self.default_rows()[0][[stratum]], cox_only=True)
+        jumps = self._curves(draws, stratum, request, weights).jumps
+        return jumps._replace(size=jumps.size * weights[jumps.draw, 0, jumps.label])
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         jumps = expected_jumps(self._baseline(stratum, 0, request), draws, request)
         return self.causes * (len(self.data.members[stratum]) + jumps)
 
-    def default_rows(self) -> tuple[Rows, list[str]]:
-        return self.rows_at(self.reference, self.reference_offset), self.data.strata
+    def _learned_weight(self, draws: Draws) -> Array | float:
+        tilt = self.process.at(draws)[1]
+        return tilt if np.ptp(tilt, axis=0).any() else 0.0
+
+    def paths(self) -> schema.Paths:
+        return current_paths()
+
+    def conditions(self) -> Conditions:
+        found = (check_conditions(self.process, sets) for sets in self.risk_sets)
+        return max(found, key=lambda conditions: conditions.bias or 0)
+
+    def known_bias(self) -> str:
+        a = self.process.density.order
+        if self.process.density.kind != COMPOUND or a <= 2 / len(self.data):
+            return ""
+        return (
+            f"Beta({a:g}, b) jumps make the posterior tend to {1 + a:g} times the true cumulative "
+            "hazard. Leave jump= unset, or use beta_process."
+        )
+
+    def pull(self, draws: Draws) -> Array:
+        beta = self.predictor.coefficients(draws)
+        can_tell = 0 < 10 * beta.shape[1] <= len(beta) and (np.ptp(beta, axis=0) > 0).all()
+        if self.by_ranks or not (self.is_users and can_tell):
+            return super().pull(draws)
+        others = {name: np.median(values, axis=0, keepdims=True) for name, values in draws.items()}
+        return self.pull_at(beta.mean(axis=0), np.atleast_2d(np.cov(beta.T)), others)
+
+    def pull_at(self, centre: Array, covariance: Array, others: Draws) -> Array:
+        """How far the baseline's prior moves each coefficient from where the ranks put it.
+
+        To first order that is the covariance times the slope of the log likelihoods' difference.
+        """
+        se = np.sqrt(np.diag(covariance))
+        values, vectors = np.linalg.eigh(covariance / np.outer(se, se))
+        root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
+        points, gaps = centre + _PULL_REACH * se * np.concatenate([root, -root]), []
+        for part in batches(len(points), _BATCH_VALUES // len(self.data)):
+            draws = select_draws(others, [0] * len(points[part])) | {"beta": points[part]}
+            ranked = self.predictor.log_likelihood(draws, self._ranks)
+            gaps.append(self.log_likelihood(draws) - ranked)
+        above, below = np.concatenate(gaps).reshape(2, -1)
+        return root @ (above - below) / (2 * _PULL_REACH)

@@ -8,27 +8,30 @@ import numpy as np
 from scipy import special
 
 from ...core.data.risk_sets import RiskSets
-from ...core.numerics.arrays import Array
-from .engine.wide_marginal import WIDEST_PREDICTOR
+from ...core.numerics.arrays import WIDEST_PREDICTOR, Array
 
 _LOWEST = -100.0  # leaves room above for the other rows
 
 
-def lightest_and_last(sets: RiskSets, eta: Array, least_at_risk: int) -> tuple[Array, Array]:
-    """By stratum, the log mean weight of its lightest risk set, at most 0, and of its last.
+def lightest_and_last(risk_sets: list[RiskSets], by_cause: Array, least_at_risk: int) -> Array:
+    """The log mean weight of the lightest risk set, at most 0, and of the last.
 
-    `eta` is in the order of the data's rows.
+    Each is (cause, stratum). `by_cause` is η as (cause, row), in the order of the data's rows.
     """
-    weights = np.exp(eta[sets.order].clip(-WIDEST_PREDICTOR, WIDEST_PREDICTOR))
-    at_risk, bounds = sets.deaths + sets.survivors, sets.layout.stratum_deaths
-    counted = at_risk >= least_at_risk
-    logs = np.log(np.add(*sets.sums(weights)) / at_risk)[counted].clip(_LOWEST, -_LOWEST)
-    stratum = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))[counted]
-    lightest, last = np.zeros((2, len(bounds) - 1))
-    np.minimum.at(lightest, stratum, logs)
-    is_last = np.diff(stratum, append=len(bounds)) > 0
-    last[stratum[is_last]] = logs[is_last]
-    return lightest, last
+    strata = len(risk_sets[0].layout.stratum_rows) - 1
+    levels = np.zeros((2, len(risk_sets), strata))
+    for sets, eta, lightest, last in zip(risk_sets, by_cause, *levels, strict=True):
+        if not eta.any():
+            continue
+        weights = np.exp(eta[sets.order].clip(-WIDEST_PREDICTOR, WIDEST_PREDICTOR))
+        at_risk = sets.deaths + sets.survivors
+        counted = at_risk >= least_at_risk
+        logs = np.log(np.add(*sets.sums(weights)) / at_risk)[counted].clip(_LOWEST, -_LOWEST)
+        stratum = np.repeat(np.arange(strata), np.diff(sets.layout.stratum_deaths))[counted]
+        np.minimum.at(lightest, stratum, logs)
+        is_last = np.diff(stratum, append=strata) > 0
+        last[stratum[is_last]] = logs[is_last]
+    return levels
 
 
 def level_of_draws(predictor: Array, time: Array, least_at_risk: int) -> Array:

@@ -5,74 +5,81 @@ shared among the marks: the causes in order, and censoring last.
 """
 
 import math
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ...core import schema
 from ...core.bases import pseudo_events
 from ...core.bases.distributions import Minimum, base_from_record
-from ...core.bases.pseudo_events import PseudoEvents, dirichlet_bases
+from ...core.bases.pseudo_events import ReferenceEvents, dirichlet_bases
 from ...core.curves.interface import CurveRequest
 from ...core.curves.steps import Jumps, StepCurves
 from ...core.data.design import Rows
 from ...core.data.outcomes import Outcome
 from ...core.data.risk_sets import RiskSets
 from ...core.data.survival_data import SurvivalData
-from ...core.law import Law
-from ...core.numerics.arrays import Array, Draws
+from ...core.law import PATH_SEED, Law, SavedAs
+from ...core.numerics.arrays import Array, Draws, count_of
 from ...core.numerics.compiling import compiled
 from ...core.numerics.streams import branch, gamma, path_keys, uniform_at
-from ...core.parameters import describe_parameter, learned_among, parameter
+from ...core.parameters import parameter
 from ...samplers.sticks import log_partition_odds
+from ..levy.engine.path_check import current_paths
 from ..levy.engine.paths import draw_path, expected_jumps
-from ..levy.processes import BetaStacyProcess
+from ..levy.processes import BetaStacyProcess, LevyProcess
+
+
+class Settings(schema.Part, frozen=True):
+    concentration: schema.Parameter
+    first: schema.Base
+    second: schema.Base
+
+
+class ReferenceSettings(schema.Part, frozen=True):
+    rule: schema.Rule
+
+
+class _MarkedCurves(StepCurves):
+    """The last label is censoring."""
+
+    def of_censoring(self) -> StepCurves:
+        return StepCurves(self.jumps, 1 - self.weights)
 
 
 class ObservableLaw(Law):
     """The base is the law of (min(X, Y), X ≤ Y), with the causes of X equally likely."""
 
     name = "Dirichlet on the observables"
-    supports = frozenset({"causes"})
+    saved_as: ClassVar[SavedAs] = name, Settings
+    supports = frozenset({"causes", "censoring"})
+    base: Minimum
 
-    def __init__(self, data: SurvivalData, concentration: Any, base: Any) -> None:
-        self.data, self.concentration, self.base = data, concentration, base
+    def __init__(self, data: SurvivalData, settings: Any) -> None:
+        super().__init__(data, settings)
+        if self.is_users:
+            self.parameters = {"concentration": settings.concentration}
+            self.base = Minimum(base_from_record(settings.first), base_from_record(settings.second))
         outcome = data.outcome
         self.causes = outcome.cause_count
         everyone = Outcome(outcome.entry, outcome.time, outcome.time, np.ones(len(outcome), int))
         self._sets = sets = RiskSets(everyone, data.rows.stratum, len(data.strata))
         marks = (outcome.status[sets.order] - 1) % (self.causes + 1)
-        self._counts = np.stack(
-            [sets.sums(marks == mark)[0] for mark in range(self.causes + 1)], axis=1
-        )
-
-    def to_record(self) -> Any:
-        bases = self.base.first.to_record(), self.base.second.to_record()
-        return schema.ObservablePrior(self.concentration, *bases)
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        base = Minimum(base_from_record(record.first), base_from_record(record.second))
-        return cls(data, record.concentration, base)
+        by_mark = [sets.sums(marks == mark)[0] for mark in range(self.causes + 1)]
+        self._counts = np.column_stack(by_mark)
 
     def describe(self) -> dict[str, str]:
-        parts = {"prior": self.name, "concentration": describe_parameter(self.concentration)}
-        return parts | {"base": str(self.base.first), "censoring base": str(self.base.second)}
+        bases = {"base": str(self.base.first), "censoring base": str(self.base.second)}
+        return super().describe() | bases
 
-    @cached_property
-    def learned(self) -> list[str]:
-        return learned_among({"concentration": self.concentration}, self.base)
-
-    @property
-    def dims(self) -> dict[str, tuple[str, ...]]:
-        return dict.fromkeys(("path_seed", *self.learned), ())
+    def paths(self) -> schema.Paths:
+        return current_paths()
 
     def log_likelihood(self, draws: Draws) -> Array:
         """Pólya's urn: each distinct observation is one draw from the base."""
         base, times, seen = self.base.at(draws), self._sets.death_time, self._counts > 0
-        c = parameter(self.concentration, "concentration", draws)[:, 0]
+        c = parameter(self.settings.concentration, "concentration", draws)[:, 0]
         total = log_partition_odds(c, int(seen.sum()), np.bincount(self.data.rows.stratum))
         for part, atoms in ((base.first, seen[:, :-1].sum(axis=1)), (base.second, seen[:, -1])):
             own = times[atoms > 0]
@@ -80,21 +87,19 @@ class ObservableLaw(Law):
             total = total + terms @ atoms[atoms > 0]
         return total
 
-    def _process(self, stratum: int, request: CurveRequest) -> BetaStacyProcess:
-        return BetaStacyProcess(self.concentration, self.base)
+    def _process(self, stratum: int, request: CurveRequest) -> LevyProcess:
+        return BetaStacyProcess(self.settings.concentration, self.base)
 
     def _extended(self, base: Minimum, draws: Draws, request: CurveRequest) -> CurveRequest:
         """Z's curve falls faster than the lifetime's, so its fall says nothing of when to stop."""
         until, lifetime = request.until, base.first.at(draws)
         if request.search:
-            until = lifetime.time_at(
-                lifetime.cumulative_hazard(np.array([until])) + 30 + 2 * request.depth
-            ).max()
+            clock = lifetime.cumulative_hazard(np.array([until]))
+            until = lifetime.time_at(clock + 30 + 2 * request.depth).max()
             # A lifetime base with a far longer tail than the censoring base's would never end.
             whole = base.at(draws)
-            until = min(
-                until, whole.time_at(whole.cumulative_hazard(np.array([request.until])) + 2e3).min()
-            )
+            clock = whole.cumulative_hazard(np.array([request.until]))
+            until = min(until, whole.time_at(clock + 2e3).min())
         return CurveRequest(request.start, until)
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
@@ -102,72 +107,47 @@ class ObservableLaw(Law):
         jumps = expected_jumps(process, draws, self._extended(process.base, draws, request))
         return 4 * (len(self.data.members[stratum]) + jumps)
 
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> StepCurves:
-        stratum, seeds = int(rows.stratum[0]), draws["path_seed"]
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> StepCurves:
+        stratum, seeds, prior = int(rows.stratum[0]), draws[PATH_SEED], request.from_prior
         eta = None if prior else np.zeros((len(seeds), len(self.data.members[stratum])))
         process = self._process(stratum, request)
         keys, request = path_keys(seeds, stratum, 0), self._extended(process.base, draws, request)
-        jumps, known = draw_path(
-            process, draws, keys, self._sets, stratum, eta, request, np.ones(len(seeds))
-        )
+        lightest = np.ones(len(seeds))
+        jumps, known = draw_path(process, draws, keys, self._sets, stratum, eta, request, lightest)
         base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})
         when = jumps.time[:, None]
         with np.errstate(invalid="ignore"):
             lifetime = np.exp(base.first.log_hazard(when) - base.log_hazard(when))[:, 0]
         own = slice(0, 0) if prior else self._sets.deaths_of(stratum)
-        marked = _share(
-            jumps,
-            path_keys(seeds, stratum, 1),
-            lifetime,
-            self._sets.death_time[own],
-            self._counts[own],
-        )
-        weights = np.broadcast_to(
-            np.arange(self.causes + 1) < self.causes, (len(seeds), len(rows), self.causes + 1)
-        )
-        return StepCurves(marked, weights, self.causes + 1, known)
+        observed = self._sets.death_time[own], self._counts[own]
+        marked = _share(jumps, path_keys(seeds, stratum, 1), lifetime, *observed)
+        weights = np.ones((len(seeds), len(rows), self.causes + 1))
+        weights[..., -1] = 0.0
+        return _MarkedCurves(marked, weights, self.causes + 1, known)
 
 
 class ReferenceObservableLaw(ObservableLaw):
     """Each group's α is the reference prior's pseudo-events, for events and for censoring alike."""
 
+    saved_as = "Dirichlet on the observables, reference", ReferenceSettings
     is_users = False
 
-    def __init__(self, data: SurvivalData, rule: schema.Rule) -> None:
-        super().__init__(data, None, None)
-        self.rule = rule
-        self._processes: dict[tuple[int, float | None], BetaStacyProcess] = {}
-
-    def to_record(self) -> Any:
-        return schema.ObservableReferencePrior(self.rule)
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        return cls(data, record.rule)
+    @cached_property
+    def _events(self) -> ReferenceEvents:
+        return ReferenceEvents(self.data, self.settings.rule)
 
     def describe(self) -> dict[str, str]:
-        base = pseudo_events.describe(self.rule)
+        base = pseudo_events.describe(self.settings.rule)
         parts = {"prior": self.name, "concentration": pseudo_events.TOTAL_MASS}
         return parts | {"base": base, "censoring base": "the same, with the two roles swapped"}
 
-    @cached_property
-    def learned(self) -> list[str]:
-        return []
-
     def log_likelihood(self, draws: Draws) -> Array:
-        return np.zeros(len(draws["path_seed"]))
+        return np.zeros(count_of(draws))
 
-    def _process(self, stratum: int, request: CurveRequest) -> BetaStacyProcess:
-        if (key := (stratum, request.given)) not in self._processes:
-            marks = (
-                PseudoEvents.of(self.data, stratum, self.rule, request.given, k) for k in (None, 0)
-            )
-            concentration, bases = dirichlet_bases(*marks)
-            self._processes[key] = BetaStacyProcess(concentration, Minimum(*bases))
-        whole = self._processes[key]
-        return replace(whole, concentration=whole.concentration * request.share)
+    def _process(self, stratum: int, request: CurveRequest) -> LevyProcess:
+        marks = (self._events.of(stratum, request.given, cause) for cause in (None, 0))
+        concentration, bases = dirichlet_bases(*marks)
+        return BetaStacyProcess(concentration * request.share, Minimum(*bases))
 
 
 @compiled
@@ -191,9 +171,8 @@ def _share(jumps: Jumps, keys: Array, lifetime: Array, observed: Array, counts: 
                 continue
             stream[0] = branch(branch(keys[draw], 1), seen)
             for mark in range(marks - 1, -1, -1):
-                later[mark] = later[mark + 1] + (
-                    gamma(stream, counts[seen, mark]) if counts[seen, mark] else 0.0
-                )
+                count = counts[seen, mark]
+                later[mark] = later[mark + 1] + (gamma(stream, count) if count else 0.0)
             fallen = 0.0
             for mark in range(marks):
                 if counts[seen, mark]:

@@ -36,6 +36,18 @@ class AtomData(NamedTuple):
         return cls(cells.low, cells.high, cells.count, starts[0], by_high, starts[1])
 
 
+class _Atoms(NamedTuple):
+    """The heavy atoms, which are a Poisson process with intensity α(cell) dw / w."""
+
+    cell: Array
+    weight: Array
+    least: float  # of a heavy atom's weight
+    held: Array  # the mass in each range of the data
+    nearness: Array  # scratch, by atom
+    clock: Array
+    split_rate: float  # the concentration, over the density with which `_nearby` proposes
+
+
 @allocation_free
 def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
     """An open cell in a range, from the base. `clock` has A at each end, and then infinity."""
@@ -103,76 +115,90 @@ def _nearby(cell: int, cells: int, stream: Array) -> int:
     return found if 0 < found < cells and found % 2 else -1
 
 
-@compiled
-def _move_atoms(
-    data: AtomData,
-    clock: Array,
-    concentration: float,
-    held: Array,
-    cell: Array,
-    weight: Array,
-    heavy: int,
-    least: float,
-    moves: int,
-    stream: Array,
-) -> int:
-    """Reversible jumps among the first `heavy` atoms, which all weigh more than `least`.
+@allocation_free
+def _accepts(
+    data: AtomData, held: Array, source: int, target: int, mass: float, bar: float
+) -> bool:
+    """Move the mass if its log likelihood ratio is above `bar`."""
+    is_accepted = _transfer(data, held, source, target, mass, False) > bar
+    if is_accepted:
+        _transfer(data, held, source, target, mass, True)
+    return is_accepted
 
-    The atoms are a Poisson process with intensity α(cell) dw / w. Returns their new number.
-    """
-    cells, nearness = 2 * len(clock) - 2, np.empty(len(cell))
-    for _ in range(moves if heavy else 0):
-        atom, kind, threshold = int(uniform(stream) * heavy), uniform(stream), -exponential(stream)
-        here, mass = cell[atom], weight[atom]
+
+@allocation_free
+def _relocate(data: AtomData, atoms: _Atoms, atom: int, there: int, bar: float) -> None:
+    here = atoms.cell[atom]
+    prior = _log_base_mass(atoms.clock, there) - _log_base_mass(atoms.clock, here)
+    if _accepts(data, atoms.held, here, there, atoms.weight[atom], bar - prior):
+        atoms.cell[atom] = there
+
+
+@allocation_free
+def _split(
+    data: AtomData, atoms: _Atoms, count: int, atom: int, there: int, share: float, bar: float
+) -> bool:
+    cell, weight, mass = atoms.cell, atoms.weight, atoms.weight[atom]
+    if min(share, 1.0 - share) * mass <= atoms.least:
+        return False
+    cell[count], weight[count] = there, share * mass
+    odds = share * (1.0 - share) * _nearness(cell, count + 1, atom, atoms.nearness)
+    prior = math.log(atoms.split_rate * count / (count + 1.0) / odds)
+    prior += _log_base_mass(atoms.clock, there)
+    if not _accepts(data, atoms.held, cell[atom], there, share * mass, bar - prior):
+        return False
+    weight[atom] = mass - share * mass
+    return True
+
+
+@allocation_free
+def _merge(data: AtomData, atoms: _Atoms, count: int, atom: int, other: int, bar: float) -> bool:
+    """The reverse of a split."""
+    cell, weight, both = atoms.cell, atoms.weight, atoms.weight[atom] + atoms.weight[other]
+    odds = weight[atom] * weight[other] / both**2 * atoms.nearness[count - 1]
+    prior = -math.log(atoms.split_rate * (count - 1.0) / count / odds)
+    prior -= _log_base_mass(atoms.clock, cell[other])
+    if not _accepts(data, atoms.held, cell[other], cell[atom], weight[other], bar - prior):
+        return False
+    weight[atom] = both
+    cell[other], weight[other] = cell[count - 1], weight[count - 1]
+    return True
+
+
+@allocation_free
+def _reshare(data: AtomData, atoms: _Atoms, atom: int, other: int, step: float, bar: float) -> None:
+    """The prior is flat in the logit of the two atoms' shares."""
+    cell, weight, both = atoms.cell, atoms.weight, atoms.weight[atom] + atoms.weight[other]
+    kept = both / (1.0 + weight[other] / weight[atom] * math.exp(step))
+    is_heavy = min(kept, both - kept) > atoms.least
+    if is_heavy and _accepts(data, atoms.held, cell[atom], cell[other], weight[atom] - kept, bar):
+        weight[atom], weight[other] = kept, both - kept
+
+
+@allocation_free
+def _move_atoms(data: AtomData, atoms: _Atoms, count: int, moves: int, stream: Array) -> int:
+    """Reversible jumps among the first `count` atoms. Returns their new number."""
+    for _ in range(moves if count else 0):
+        atom, kind, bar = int(uniform(stream) * count), uniform(stream), -exponential(stream)
         if kind < 0.6:
-            there = _nearby(here, cells, stream)
-            if there < 0:
-                continue
-            if kind < 0.3 and here % 2:  # relocate
-                prior = _log_base_mass(clock, there) - _log_base_mass(clock, here)
-                if prior + _transfer(data, held, here, there, mass, False) > threshold:
-                    _transfer(data, held, here, there, mass, True)
-                    cell[atom] = there
-            elif kind >= 0.3:  # split
-                share = uniform(stream)
-                if min(share, 1.0 - share) * mass <= least:
-                    continue
-                cell[heavy], weight[heavy] = there, share * mass
-                odds = share * (1.0 - share) * _nearness(cell, heavy + 1, atom, nearness)
-                prior = math.log(
-                    2.0 * math.log(cells) * concentration * heavy / (heavy + 1.0) / odds
-                )
-                prior += _log_base_mass(clock, there)
-                if prior + _transfer(data, held, here, there, share * mass, False) > threshold:
-                    _transfer(data, held, here, there, share * mass, True)
-                    weight[atom], heavy = mass - share * mass, heavy + 1
+            there = _nearby(atoms.cell[atom], 2 * len(atoms.clock) - 2, stream)
+            if there >= 0 and kind >= 0.3:
+                count += _split(data, atoms, count, atom, there, uniform(stream), bar)
+            elif there >= 0 and atoms.cell[atom] % 2:
+                _relocate(data, atoms, atom, there, bar)
             continue
-        total = _nearness(cell, heavy, atom, nearness)
+        total = _nearness(atoms.cell, count, atom, atoms.nearness)
         if total == 0.0:
             continue
         other, target = 0, uniform(stream) * total
-        while nearness[other] < target:
+        while atoms.nearness[other] < target:
             other += 1
-        there, both = cell[other], mass + weight[other]
-        if kind < 0.9:  # merge: the reverse of a split
-            if there % 2 == 0:
-                continue
-            odds = mass * weight[other] / both**2 * total
-            prior = -math.log(2.0 * math.log(cells) * concentration * (heavy - 1.0) / heavy / odds)
-            prior -= _log_base_mass(clock, there)
-            if prior + _transfer(data, held, there, here, weight[other], False) > threshold:
-                _transfer(data, held, there, here, weight[other], True)
-                weight[atom], heavy = both, heavy - 1
-                cell[other], weight[other] = cell[heavy], weight[heavy]
-        else:  # share anew: the prior is flat in the logit
+        if kind >= 0.9:
             step = normal(stream) * 0.1 * 20.0 ** uniform(stream)
-            kept = both / (1.0 + weight[other] / mass * math.exp(step))
-            if min(kept, both - kept) > least and (
-                _transfer(data, held, here, there, mass - kept, False) > threshold
-            ):
-                _transfer(data, held, here, there, mass - kept, True)
-                weight[atom], weight[other] = kept, both - kept
-    return heavy
+            _reshare(data, atoms, atom, other, step, bar)
+        elif atoms.cell[other] % 2:
+            count -= _merge(data, atoms, count, atom, other, bar)
+    return count
 
 
 @compiled
@@ -205,21 +231,19 @@ def _jump(
 ) -> tuple[Array, Array]:
     """Set the light atoms aside, and move the heavy ones."""
     _, running, starts = _sort_atoms(cell, weight, 2 * len(clock) - 2)
-    held, rows = np.empty(len(data.low)), 0
+    held = np.empty(len(data.low))
     for i in range(len(held)):
         held[i] = running[starts[data.high[i] + 1]] - running[starts[data.low[i]]]
-        rows += data.copies[i]
-    least = running[-1] * 0.3 / rows
+    least = running[-1] * 0.3 / data.copies.sum()
     new_cell, new_weight = np.empty(len(cell) + moves, np.int64), np.empty(len(cell) + moves)
-    count = 0
+    split_rate, count = 2.0 * math.log(2 * len(clock) - 2) * concentration, 0
+    atoms = _Atoms(new_cell, new_weight, least, held, np.empty(len(new_cell)), clock, split_rate)
     for is_heavy in (True, False):
         for atom in range(len(cell)):
             if (weight[atom] > least) == is_heavy:
                 new_cell[count], new_weight[count], count = cell[atom], weight[atom], count + 1
         if is_heavy:
-            count = _move_atoms(
-                data, clock, concentration, held, new_cell, new_weight, count, least, moves, stream
-            )
+            count = _move_atoms(data, atoms, count, moves, stream)
     return new_cell[:count], new_weight[:count]
 
 
@@ -228,10 +252,8 @@ def _allocate(
     data: AtomData, clock: Array, concentration: float, cell: Array, weight: Array, stream: Array
 ) -> tuple[Array, Array]:
     """Draw the clusters: their cells, and their sizes."""
-    cells, rows = 2 * len(clock) - 2, 0
+    cells, rows = 2 * len(clock) - 2, data.copies.sum()
     ordered, running, starts = _sort_atoms(cell, weight, cells)
-    for i in range(len(data.copies)):
-        rows += data.copies[i]
     atoms = len(ordered)
     size, place = np.zeros(atoms + rows, np.int64), np.empty(atoms + rows, np.int64)
     floor, ceiling = np.zeros(atoms + rows, np.int64), np.full(atoms + rows, cells - 1)
@@ -267,10 +289,8 @@ def _allocate(
     count = 0
     for atom in range(clusters):
         if size[atom]:
-            pinned = floor[atom] == ceiling[atom]
-            place[count] = (
-                floor[atom] if pinned else _draw_cell(clock, floor[atom], ceiling[atom], stream)
-            )
+            first, last = floor[atom], ceiling[atom]
+            place[count] = first if first == last else _draw_cell(clock, first, last, stream)
             size[count], count = size[atom], count + 1
     return place[:count], size[:count]
 

@@ -1,44 +1,92 @@
-"""Truncated stick-breaking, with or without a kernel."""
+"""The factories of the Dirichlet process and of its mixtures, and their defaults."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pymc as pm
 from scipy import special
 
-from ...core.bases.choice import choose_base, fitted_weibull, hazard_base
+from ...core.bases.choice import BaseChoice, choose_base, fitted_weibull, hazard_base
 from ...core.bases.distributions import Family
 from ...core.bases.pseudo_events import RULE, reference_dirichlet
-from ...core.data.survival_data import SurvivalData, read
+from ...core.data.frames import FrameLike
+from ...core.data.intake import Missing, read
+from ...core.data.support import declare
+from ...core.data.survival_data import SurvivalData
 from ...core.likelihoods.interval_cells import IntervalCells
 from ...core.numerics.messages import PriorWarning, rows_at, warn
-from ...core.parameters import LEARNED, positive
+from ...core.parameters import LEARNED, Learnable, positive
+from ...samplers.spec import ModelSpec
 from ...samplers.sticks import log_partition_odds, sticks_needed
-from .. import cautions
-from ..graph.assembly import Learned, gibbs_model
-from .law import AtomLaw
-from .mixture import MixtureLaw
-from .mixture_curves import KERNELS
-from .reference import ReferenceAtomLaw
+from ..cautions import refuse_coarse_rounding, warn_of_separation, warn_without_events
+from ..graph.assembly import build_model
+from ..graph.priors import LearnedPriors
+from ..levy.factory import hazard_model
+from ..levy.processes import BetaStacyProcess
+from ..predictor.linear import PriorChoices
+from .groups import warn_of_groups_without_events
+from .law import MOST_STICKS, AtomLaw, StickSettings
+from .mixture import MixtureLaw, MixtureSettings
+from .mixture_curves import KERNELS, Kernel
+from .reference import ReferenceAtomLaw, ReferenceAtomSettings
 
-MOST_STICKS = 30_000
 _TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
 _EARLY = 0.1  # of follow-up
 _MIXTURE_CONCENTRATION, _SPREAD_SHAPE, _SPREAD_SCALE = 3.0, 1.0, 0.02
 """Chosen by coverage. Without narrow components a mixture misses a sharp rise in the hazard."""
+_DIRICHLET = declare("dirichlet_process", {"entry", "intervals"})
+_STICKS = declare("stick_breaking", AtomLaw.supports)
+_MIXTURE = declare("stick_breaking with a kernel", MixtureLaw.supports)
+
+
+def dirichlet_process(
+    formula: str,
+    data: FrameLike,
+    *,
+    concentration: Learnable | None = None,
+    base: BaseChoice | None = None,
+    missing: Missing = "raise",
+) -> pm.Model:
+    """A Dirichlet process on the lifetime's distribution, for each group.
+
+    Under right censoring and delayed entry the draws are exact and independent. With intervals
+    they come from a Gibbs sampler, and are stored as sticks: so many that the chance of any
+    observation lying beyond them is under 1e-6.
+
+    Parameters
+    ----------
+    formula
+        Such as "Surv(time, event) ~ arm" or "Interval(left, right) ~ 1".
+    concentration
+        The weight of the base in subjects: a number, or a `.dist()` to learn it. With
+        intervals, a value below 1 is not neutral. Set neither this nor `base` to get the
+        reference prior; beside a base of yours, the default is 1.
+    base
+        The prior mean: a frozen `scipy.stats` distribution, or a family's name to learn it. Beside
+        a concentration of yours, the default is a hazard with up to five steps; with intervals,
+        the best-fitting Weibull.
+    """
+    found = read(formula, data, _DIRICHLET, missing)
+    if not found.outcome.has_intervals:
+        if isinstance(concentration, tuple) or hasattr(concentration, "breaks"):
+            raise ValueError("For a concentration that changes with time, use BetaStacyProcess.")
+        concentration = 1.0 if concentration is None and base is not None else concentration
+        return hazard_model(found, BetaStacyProcess(concentration, base), PriorChoices())
+    return _atom_model(found, concentration, base, None)
 
 
 def stick_breaking(
     formula: str,
-    data: Any,
+    data: FrameLike,
     *,
-    concentration: Any = None,
-    base: Any = None,
+    concentration: Learnable | None = None,
+    base: BaseChoice | None = None,
     truncation: int | None = None,
-    kernel: str | None = None,
+    kernel: Kernel | None = None,
     spread: float | None = None,
-    missing: str = "raise",
-) -> Any:
+    missing: Missing = "raise",
+) -> pm.Model:
     """Sethuraman's construction, truncated, with `weight` and `atom` in the posterior.
 
     Parameters
@@ -62,21 +110,21 @@ def stick_breaking(
         raise ValueError(f"kernel must be None or one of {KERNELS}, not {kernel!r}.")
     if truncation is not None and (not isinstance(truncation, int | np.integer) or truncation < 2):
         raise ValueError(f"truncation must be a whole number of at least 2, not {truncation!r}.")
-    supports = (MixtureLaw if kernel else AtomLaw).supports
-    found = read(formula, data, model="stick_breaking", supports=supports, missing=missing)
+    found = read(formula, data, _MIXTURE if kernel else _STICKS, missing)
     if kernel is None:
         if spread is not None:
             raise ValueError("spread needs a kernel.")
-        return atom_model(found, concentration, base, truncation)
+        return _atom_model(found, concentration, base, truncation)
     return _mixture_model(found, concentration, base, truncation, kernel, spread)
 
 
-def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: int | None) -> Any:
-    outcome, learned = data.outcome, Learned()
+def _atom_model(
+    data: SurvivalData, concentration: Any, base: Any, truncation: int | None
+) -> pm.Model:
+    outcome, learned = data.outcome, LearnedPriors()
     rows = max(map(len, data.members))
     is_reference = concentration is None and base is None
-    weight = 1.0 if concentration is None else concentration
-    concentration = learned.number_or_prior("concentration", weight)
+    concentration = learned.number_or_prior("concentration", concentration, 1.0)
     fits_shape = base is None and outcome.has_intervals
     base = fitted_weibull(outcome) if fits_shape else hazard_base(base, outcome)
     base.check(outcome, data.positions, has_jumps=not fits_shape)
@@ -101,14 +149,16 @@ def atom_model(data: SurvivalData, concentration: Any, base: Any, truncation: in
             f"room for the rest that takes at least {needed} sticks. Leave truncation unset."
         )
     sticks = _within_limit(truncation or sticks_needed(likely, rows, largest, _TOLERANCE))
-    cautions.warn_without_events(data)
+    warn_without_events(data)
     if is_reference:
-        return gibbs_model(ReferenceAtomLaw(data, RULE, guide, sticks), learned)
-    return gibbs_model(AtomLaw(data, concentration, base, sticks), learned)
+        settings = ReferenceAtomSettings(RULE, sticks, guide and guide.to_record())
+        return build_model(ModelSpec(ReferenceAtomLaw(data, settings)))
+    law = AtomLaw(data, StickSettings(concentration, sticks, base.to_record()))
+    return build_model(ModelSpec(law, dict(learned)))
 
 
 def _explain_small_concentration(concentration: Any) -> None:
-    if concentration != LEARNED and concentration < 1:
+    if concentration is not LEARNED and concentration < 1:
         warn(
             f"Under interval censoring a concentration of {concentration:g} is not neutral. As it "
             "falls, the posterior crowds the observations onto the fewest possible times, and does "
@@ -118,15 +168,16 @@ def _explain_small_concentration(concentration: Any) -> None:
         )
 
 
-def _largest_concentration(concentration: Any, learned: Learned, clusters: int, rows: int) -> float:
+def _largest_concentration(
+    concentration: Any, learned: LearnedPriors, clusters: int, rows: int
+) -> float:
     """The 99.9% point of a learned concentration, given this many clusters."""
-    if concentration != LEARNED:
+    if concentration is not LEARNED:
         return float(concentration)
     logs = np.linspace(-20, 14, 3401)
     values = np.exp(logs)
-    density = learned["concentration"](logs) + log_partition_odds(
-        values, clusters, np.array([rows])
-    )
+    density = learned["concentration"].log_density(logs[:, None])
+    density += log_partition_odds(values, clusters, np.array([rows]))
     totals = np.cumsum(np.exp(density - density.max()))
     return float(values[np.searchsorted(totals, 0.999 * totals[-1])])
 
@@ -152,20 +203,18 @@ def _mixture_model(
     concentration: Any,
     base: Any,
     truncation: int | None,
-    kernel: str,
+    kernel: Kernel,
     spread: float | None,
-) -> Any:
-    outcome, learned = data.outcome, Learned()
+) -> pm.Model:
+    outcome, learned = data.outcome, LearnedPriors()
     if (at_zero := outcome.exact & (outcome.time == 0)).any():
         raise ValueError(
             f"There is an event at time 0 in {rows_at(at_zero, data.positions)}, which a {kernel} "
             "kernel cannot give. Write it as an Interval from 0, or use a prior with jumps."
         )
-    cautions.refuse_coarse_rounding(data, "stick_breaking with a kernel")
+    refuse_coarse_rounding(data, _MIXTURE.name)
     is_reference = concentration is None and base is None
-    concentration = learned.number_or_prior(
-        "concentration", _MIXTURE_CONCENTRATION if concentration is None else concentration
-    )
+    concentration = learned.number_or_prior("concentration", concentration, _MIXTURE_CONCENTRATION)
     weibull = fitted_weibull(outcome)
     spread = positive("spread", np.pi / np.sqrt(6) / weibull.shape if spread is None else spread)
     centre = Family("lognormal", weibull.scale * np.log(2) ** (1 / weibull.shape), 1.5 * spread)
@@ -179,22 +228,13 @@ def _mixture_model(
     rows = max(map(len, data.members))
     largest = _largest_concentration(concentration, learned, min(rows, 15), rows)
     sticks = _within_limit(truncation or sticks_needed(0, rows, largest, _MIXTURE_TOLERANCE))
-    cautions.warn_without_events(data)
-    if data.design.coefficients and not cautions.warn_of_groups_without_events(data):
-        cautions.warn_of_separation(replace(data, outcome=outcome.at_midpoints()))
+    warn_without_events(data)
+    if data.design.coefficients and not warn_of_groups_without_events(data):
+        warn_of_separation(replace(data, outcome=outcome.at_midpoints()))
     # Were each component to pay for many coefficients of its own, the posterior would have few
     # components, and modes that a chain seldom passes between.
     correlation = 1 - max(len(data.design.coefficients), 1) ** -2.0 if is_reference else 0.0
-    spread_prior = _SPREAD_SHAPE, _SPREAD_SCALE * spread**2
-    law = MixtureLaw(
-        data,
-        concentration,
-        base,
-        sticks,
-        kernel,
-        spread,
-        *spread_prior,
-        data.design.centre,
-        correlation,
-    )
-    return gibbs_model(law, learned)
+    spreads = spread, _SPREAD_SHAPE, _SPREAD_SCALE * spread**2
+    slopes = data.design.centre.tolist(), correlation
+    settings = MixtureSettings(concentration, sticks, base.to_record(), kernel, *spreads, *slopes)
+    return build_model(ModelSpec(MixtureLaw(data, settings), dict(learned)))

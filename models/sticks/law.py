@@ -1,9 +1,9 @@
 """Truncated stick-breaking: what its two forms share, and the form without a kernel."""
 
-from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from msgspec import Meta
 
 from ...core import schema
 from ...core.bases.distributions import Base, base_from_record, log_mass
@@ -11,56 +11,56 @@ from ...core.curves.interface import CurveRequest, Curves
 from ...core.curves.steps import LARGEST_JUMP, Jumps, StepCurves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
-from ...core.law import GibbsLaw, Hyperpriors
+from ...core.law import GibbsLaw, Hyperpriors, SavedAs, Variable
 from ...core.likelihoods.interval_cells import IntervalCells
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.messages import SamplingWarning, warn
 from ...core.numerics.streams import take_uniforms
-from ...core.parameters import LEARNED, describe_parameter, learned_among, parameter
-from ...samplers.splits import draw_logits, logit_log_density, move_parameters
+from ...core.parameters import LEARNED, parameter
+from ...samplers.splits import draw_logits, log_density, move_parameters
 from ...samplers.sticks import log_partition_odds, log_weights, size_biased_labels, stick_shapes
 from .atom_sweep import AtomData, sweep_atoms
 
 _MOST_LEFTOVER = 1e-3
 _MOVES = 40
+MOST_STICKS = 30_000
+Truncation = Annotated[int, Meta(ge=2, le=MOST_STICKS)]
+
+
+class StickSettings(schema.Part, frozen=True):
+    concentration: schema.Parameter
+    truncation: Truncation
+    base: schema.Base
 
 
 class StickLaw(GibbsLaw):
     """`stick_logit` holds the logits of the breaks, and `weight` the weights that they give."""
 
     step_name = "stick_breaking"
+    base: Base
 
-    def __init__(self, data: SurvivalData, concentration: Any, base: Base, truncation: int) -> None:
-        self.data = data
-        self.concentration = concentration
-        self.base = base
-        self.truncation = truncation
+    def __init__(self, data: SurvivalData, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.concentration, self.truncation = settings.concentration, settings.truncation
+        self.parameters = {"concentration": self.concentration}
+        self.base = settings.base and base_from_record(settings.base)
 
     def describe(self) -> dict[str, str]:
-        concentration = describe_parameter(self.concentration)
-        parts = {"prior": self.name, "concentration": concentration, "base": str(self.base)}
-        return parts | {"truncation": str(self.truncation)}
-
-    @cached_property
-    def learned(self) -> list[str]:
-        return learned_among({"concentration": self.concentration}, self.base)
+        return super().describe() | {"truncation": str(self.truncation)}
 
     @property
     def by_stick(self) -> dict[str, Any]:
         return {"stratum": self.data.strata, "stick": np.arange(self.truncation)}
 
     @property
-    def latents(self) -> dict[str, dict[str, Any]]:
+    def latents(self) -> dict[str, Variable]:
         breaks = {"stratum": self.data.strata, "stick_break": np.arange(self.truncation - 1)}
-        return {"stick_logit": breaks, "atom": self.by_stick}
+        atoms = Variable.latent(self.by_stick, positive=True)
+        return {"stick_logit": Variable.latent(breaks), "atom": atoms}
 
     @property
-    def positive(self) -> list[str]:
-        return [*self.learned, "atom", "atom_spread"]
-
-    @property
-    def derived(self) -> dict[str, dict[str, Any]]:
-        return {"weight": self.by_stick}
+    def derived(self) -> dict[str, Variable]:
+        return {"weight": Variable.latent(self.by_stick, needed=False)}
 
     def derive(self, name: str, draws: Draws) -> Array:
         return np.exp(log_weights(draws["stick_logit"]))
@@ -72,9 +72,7 @@ class StickLaw(GibbsLaw):
         return self.base.at(state)
 
     def draw_breaks(self, state: Draws, counts: Array, stream: Array) -> Array:
-        shapes = (
-            stick_shapes(row, self.concentration_in(state, k)) for k, row in enumerate(counts)
-        )
+        shapes = (stick_shapes(n, self.concentration_in(state, k)) for k, n in enumerate(counts))
         return np.array([draw_logits(own, stream) for own in shapes])
 
     def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
@@ -88,9 +86,8 @@ class StickLaw(GibbsLaw):
         total = 0.0
         for k, values in enumerate(state[name]):
             if name == "stick_logit":
-                total += logit_log_density(
-                    values, np.array([[1.0, self.concentration_in(state, k)]])
-                )
+                shapes = np.array([[1.0, self.concentration_in(state, k)]])
+                total += log_density(values, shapes)
             else:
                 base = self.base_in(state, k)
                 total += float((base.log_hazard(values) - base.cumulative_hazard(values)).sum())
@@ -111,10 +108,11 @@ class AtomLaw(StickLaw):
     """The Dirichlet process itself: all of a stick's weight sits on its `atom`."""
 
     name = "stick-breaking"
+    saved_as: ClassVar[SavedAs] = name, StickSettings
     supports = frozenset({"intervals"})
 
-    def __init__(self, data: SurvivalData, concentration: Any, base: Any, truncation: int) -> None:
-        super().__init__(data, concentration, base, truncation)
+    def __init__(self, data: SurvivalData, settings: Any) -> None:
+        super().__init__(data, settings)
         self._cells = [IntervalCells(data.outcome[rows]) for rows in data.members]
         self._parts = [AtomData.of(cells) for cells in self._cells]
         # Under right censoring one sweep forgets where it began.
@@ -124,16 +122,7 @@ class AtomLaw(StickLaw):
     def independent(self) -> bool:
         return not self.data.outcome.has_intervals and not self.learned
 
-    def to_record(self) -> Any:
-        return schema.AtomPrior(self.concentration, self.truncation, self.base.to_record())
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        return cls(data, record.concentration, base_from_record(record.base), record.truncation)
-
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> Curves:
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> Curves:
         atoms = draws["atom"][:, rows.stratum[0]]
         order = np.argsort(atoms, axis=1)
         masses = np.take_along_axis(log_weights(draws["stick_logit"][:, rows.stratum[0]]), order, 1)
@@ -161,8 +150,7 @@ class AtomLaw(StickLaw):
             atoms = cells.minimal_cells()
             weights, concentration = np.ones(len(atoms)), min(self.concentration_in(state), 1e-9)
             clusters.append(sweep_atoms(part, clock, concentration, atoms, weights, 1, 0, stream))
-        state, counts = self._label(state, clusters, stream)
-        return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
+        return self._label(state, clusters, stream)
 
     def _clocks(self, state: Draws) -> list[Array]:
         return [
@@ -171,23 +159,12 @@ class AtomLaw(StickLaw):
         ]
 
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
-        weights = self.derive("weight", state)
-        starts = zip(
-            self._cells, self._parts, self._clocks(state), state["atom"], weights, strict=True
-        )
-        clusters = [
-            sweep_atoms(
-                part,
-                clock,
-                self.concentration_in(state, k),
-                cells.cell_of(atoms),
-                own,
-                *self._effort,
-                stream,
-            )
-            for k, (cells, part, clock, atoms, own) in enumerate(starts)
-        ]
-        if self.concentration == LEARNED:
+        weights, clusters = self.derive("weight", state), []
+        for k, clock in enumerate(self._clocks(state)):
+            c, atoms = self.concentration_in(state, k), self._cells[k].cell_of(state["atom"][k])
+            part = self._parts[k]
+            clusters.append(sweep_atoms(part, clock, c, atoms, weights[k], *self._effort, stream))
+        if self.concentration is LEARNED:
             count = sum(len(size) for _, size in clusters)
             rows = np.bincount(self.data.rows.stratum)
 
@@ -195,32 +172,26 @@ class AtomLaw(StickLaw):
                 return log_partition_odds(points["concentration"], count, rows)
 
             state = move_parameters(["concentration"], state, partitions, hyperpriors, stream)
-        if self.learned and self.base.learned:
+        if self.base and self.base.learned:
             bounds = [c.bounds(place) for c, (place, _) in zip(self._cells, clusters, strict=True)]
             left, right = np.concatenate(bounds, axis=1)
 
             def evidence(points: Draws) -> Array:
                 base = self.base.at(points)
                 low, high = base.cumulative_hazard(left), base.cumulative_hazard(right)
-                return np.where(
-                    left == right, base.log_hazard(left) - low, log_mass(low, high)
-                ).sum(axis=1)
+                at_points = base.log_hazard(left) - low
+                return np.where(left == right, at_points, log_mass(low, high)).sum(axis=1)
 
             state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
-        state, counts = self._label(state, clusters, stream)
-        return state | {"stick_logit": self.draw_breaks(state, counts, stream)}
+        return self._label(state, clusters, stream)
 
-    def _label(
-        self, state: Draws, clusters: list[tuple[Array, Array]], stream: Array
-    ) -> tuple[Draws, Array]:
-        """Put the clusters on sticks in size-biased order, and draw every atom."""
+    def _label(self, state: Draws, clusters: list[tuple[Array, Array]], stream: Array) -> Draws:
+        """Put the clusters on sticks in size-biased order, and draw every atom and break."""
         atoms = self.draw_prior("atom", state, stream)
         counts = np.zeros(atoms.shape, np.int64)
         for stratum, (place, size) in enumerate(clusters):
-            base, concentration = (
-                self.base_in(state, stratum),
-                self.concentration_in(state, stratum),
-            )
+            base = self.base_in(state, stratum)
+            concentration = self.concentration_in(state, stratum)
             for _ in range(100):
                 labels = size_biased_labels(size, concentration, self.truncation, stream)
                 if len(labels):
@@ -232,15 +203,13 @@ class AtomLaw(StickLaw):
                 )
             left, right = self._cells[stratum].bounds(place)
             low, high = base.cumulative_hazard(left), base.cumulative_hazard(right)
-            inside = base.time_at(
-                low - np.log1p(take_uniforms(stream, len(size)) * np.expm1(low - high))
-            )[0]
+            shares = take_uniforms(stream, len(size))
+            inside = base.time_at(low - np.log1p(shares * np.expm1(low - high)))[0]
             # Rounding must not put an atom on an end of its cell; a point cell has equal ends.
-            atoms[stratum, labels] = np.clip(
-                inside, np.nextafter(left, right), np.nextafter(right, left)
-            )
+            ends = np.nextafter(left, right), np.nextafter(right, left)
+            atoms[stratum, labels] = np.clip(inside, *ends)
             counts[stratum, labels] = size
-        return state | {"atom": atoms}, counts
+        return state | {"atom": atoms, "stick_logit": self.draw_breaks(state, counts, stream)}
 
 
 class _FiniteCurves(StepCurves):

@@ -1,34 +1,38 @@
 """Stick-breaking with a kernel: a mixture in which each component has its own regression."""
 
-from typing import Any, Self, cast
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from ...core import schema
-from ...core.bases.distributions import Family, base_from_record
+from ...core.bases.distributions import Family
 from ...core.curves.interface import CurveRequest
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
-from ...core.law import Hyperpriors
+from ...core.law import Hyperpriors, Variable
 from ...core.numerics.arrays import Array, Draws
-from ...core.numerics.vector_maths import times_design
+from ...core.numerics.vector_maths import add_product
 from ...core.parameters import LEARNED
 from ...samplers.splits import log_evidence, move_parameters
 from ...samplers.sticks import log_weights, stick_shapes
+from . import mixture_sweep
 from .groups import groups_by_term
-from .law import StickLaw
-from .mixture_curves import MixtureCurves
-from .mixture_sweep import (
-    SLOPES_PER_SWEEP,
-    ComponentPrior,
-    MixtureData,
-    draw_common,
-    draw_component,
-    log_likelihood,
-    sweep_mixture,
-)
+from .law import StickLaw, StickSettings
+from .mixture_curves import Kernel, MixtureCurves
+from .mixture_sweep import ComponentPrior, MixtureData, draw_common, draw_component, sweep_mixture
 
 _MOST_EFFORT = 6
+
+
+class MixtureSettings(StickSettings, frozen=True):
+    base: schema.FamilyBase
+    kernel: Kernel
+    spread: schema.Positive
+    spread_shape: schema.Positive
+    spread_scale: schema.Positive
+    centre: schema.ByCoefficient | None = None
+    correlation: Annotated[float, Meta(ge=0, lt=1)] = 0.0
 
 
 class MixtureLaw(StickLaw):
@@ -40,28 +44,18 @@ class MixtureLaw(StickLaw):
     """
 
     name = "stick-breaking mixture"
-    supports = frozenset({"intervals", "regression"})
-    has_density = True
+    saved_as = name, MixtureSettings
+    supports = frozenset({"intervals", "regression", "density"})
     base: Family
 
-    def __init__(
-        self,
-        data: SurvivalData,
-        concentration: Any,
-        base: Family,
-        truncation: int,
-        kernel: str,
-        spread: float,
-        spread_shape: float,
-        spread_scale: float,
-        centre: Array,
-        correlation: float,
-    ) -> None:
-        super().__init__(data, concentration, base, truncation)
-        self.kernel, self.spread, self.centre = kernel, spread, centre
-        self.spread_shape, self.spread_scale = spread_shape, spread_scale
-        self.correlation = correlation
+    def __init__(self, data: SurvivalData, settings: MixtureSettings) -> None:
+        super().__init__(data, settings)
         design, outcome = data.design, data.outcome
+        self.kernel, self.spread = settings.kernel, settings.spread
+        self.work_per_row = self.truncation
+        self.centre = centre = design.mean if settings.centre is None else np.array(settings.centre)
+        if centre.shape != design.mean.shape:
+            raise ValueError("its centre does not match its coefficients")
         self._basis, self._inverse = design.whitening, np.linalg.inv(design.whitening)
         covariates = (data.rows.design.T - centre) @ self._basis
         with np.errstate(divide="ignore"):
@@ -69,64 +63,38 @@ class MixtureLaw(StickLaw):
         # Current-status rows say the least, and cost half as much as rows with two ends.
         one_sided = (np.isinf(left) | np.isinf(right)).all()
         # Each slope needs its turns, and more rows make the components slower to trade them.
-        turns, largest = len(centre) / SLOPES_PER_SWEEP, max(map(len, data.members))
+        turns, largest = len(centre) / mixture_sweep.SLOPES_PER_SWEEP, max(map(len, data.members))
         effort = min(turns * np.clip(largest / 250, 1, 2), _MOST_EFFORT) if turns >= 1 else 1
         self._sweeps = round(self.sweeps(most=2 if one_sided else 1) * effort)
         table, self._parts = np.column_stack([left, right, covariates]), []
         for rows in data.members:
             own, copies = np.unique(table[rows], axis=0, return_counts=True)
             parts = own[:, 0].copy(), own[:, 1].copy(), own[:, 2:].copy()
-            self._parts.append(MixtureData(kernel == "weibull", *parts, copies))
-
-    def to_record(self) -> schema.MixturePrior:
-        sticks = self.concentration, self.truncation, self.base.to_record()
-        spreads = self.spread, self.spread_shape, self.spread_scale
-        return schema.MixturePrior(
-            *sticks, cast(Any, self.kernel), *spreads, self.centre.tolist(), self.correlation
-        )
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: schema.MixturePrior) -> Self:
-        sticks = (
-            record.concentration,
-            cast(Family, base_from_record(record.base)),
-            record.truncation,
-        )
-        spreads = record.spread, record.spread_shape, record.spread_scale
-        centre = data.design.mean if record.centre is None else np.array(record.centre)
-        if centre.shape != data.design.mean.shape:
-            raise ValueError("its centre does not match its coefficients")
-        return cls(data, *sticks, record.kernel, *spreads, centre, record.correlation)
+            self._parts.append(MixtureData(self.kernel == "weibull", *parts, copies))
 
     def describe(self) -> dict[str, str]:
-        prior = self._prior({name: np.ones(()) for name in self.learned})
-        parts = {
-            "kernel": self.kernel,
-            "atom_spread²": f"InverseGamma({prior.spread_shape:g}, {prior.spread_scale:.4g})",
-        }
+        own = self.settings
+        spreads = f"InverseGamma({own.spread_shape:g}, {own.spread_scale:.4g})"
+        parts = {"kernel": self.kernel, "atom_spread²": spreads}
         if self.data.design.coefficients:
+            shared = f", with correlation {own.correlation:.3g} between components"
             parts["atom_coef"] = f"N(0, {self.spread:.4g}² Cov(X)⁻¹)"
-        if self.data.design.coefficients and self.correlation:
-            parts["atom_coef"] += f", with correlation {self.correlation:.3g} between components"
+            parts["atom_coef"] += shared if own.correlation else ""
         return super().describe() | parts
 
     @property
-    def latents(self) -> dict[str, dict[str, Any]]:
+    def latents(self) -> dict[str, Variable]:
         names = self.data.design.coefficients
-        coefficients = {"atom_coef": self.by_stick | {"coef": names}} if names else {}
-        return super().latents | {"atom_spread": self.by_stick} | coefficients
+        slopes = {"atom_coef": Variable.latent(self.by_stick | {"coef": names})} if names else {}
+        return super().latents | {"atom_spread": super().latents["atom"]} | slopes
 
     def _prior(self, state: Draws) -> ComponentPrior:
-        base = self.base.at(state)
-        weibull = base.name != "lognormal"
-        scale = np.ravel(base.scale)[0]
-        shape = np.ravel(base.shape)[0]
-        width = float(1 / shape if weibull else shape)
-        own, common = (self.spread * np.sqrt([1 - self.correlation, self.correlation])).tolist()
-        spreads = self.spread_shape, self.spread_scale
-        return ComponentPrior(
-            weibull, float(np.log(scale)), width, *spreads, own, common, np.zeros(len(self._basis))
-        )
+        base, shared = self.base.at(state), self.settings.correlation
+        weibull, shape = base.name != "lognormal", np.ravel(base.shape)[0]
+        place = float(np.log(np.ravel(base.scale)[0])), float(1 / shape if weibull else shape)
+        sds = (self.spread * np.sqrt([1 - shared, shared])).tolist()
+        spreads = self.settings.spread_shape, self.settings.spread_scale
+        return ComponentPrior(weibull, *place, *spreads, sds[0], sds[1], np.zeros(len(self._basis)))
 
     def _components(self, state: Draws) -> Array:
         """The form that the sweep works on, as (…, stick, parameter)."""
@@ -137,9 +105,8 @@ class MixtureLaw(StickLaw):
 
     def _variables(self, components: Array) -> Draws:
         values = {"atom": np.exp(components[..., 0]), "atom_spread": np.exp(components[..., 1])}
-        return values | (
-            {"atom_coef": components[..., 2:] @ self._basis.T} if len(self._basis) else {}
-        )
+        slopes = {"atom_coef": components[..., 2:] @ self._basis.T} if len(self._basis) else {}
+        return values | slopes
 
     def _fill(self, state: Draws, components: Array, chosen: Array, stream: Array) -> Array:
         prior = self._prior(state)
@@ -151,9 +118,8 @@ class MixtureLaw(StickLaw):
 
     def _from_prior(self, state: Draws, stream: Array) -> Array:
         shape = (len(self._parts), self.truncation)
-        return self._fill(
-            state, np.empty((*shape, 2 + len(self._basis))), np.ones(shape, bool), stream
-        )
+        components = np.empty((*shape, 2 + len(self._basis)))
+        return self._fill(state, components, np.ones(shape, bool), stream)
 
     def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
         if name in ("stick_logit", "atom"):
@@ -163,52 +129,37 @@ class MixtureLaw(StickLaw):
     def log_prior(self, name: str, state: Draws) -> float:
         prior, value = self._prior(state), state[name]
         if name == "atom_spread":
-            return float(
-                -(
-                    (2 * prior.spread_shape + 1) * np.log(value) + prior.spread_scale / value**2
-                ).sum()
-            )
+            falls = (2 * prior.spread_shape + 1) * np.log(value) + prior.spread_scale / value**2
+            return -float(falls.sum())
         if name == "atom_coef":
             z = value @ self._inverse.T
             mean = z.mean(axis=-2, keepdims=True)
             variance = prior.common_sd**2 + prior.coef_sd**2 / self.truncation
-            return float(
-                -0.5 * ((((z - mean) / prior.coef_sd) ** 2).sum() + (mean**2).sum() / variance)
-            )
+            squares = (((z - mean) / prior.coef_sd) ** 2).sum() + (mean**2).sum() / variance
+            return -0.5 * float(squares)
         return super().log_prior(name, state)
 
     def log_likelihood(self, draws: Draws) -> Array:
         pairs = zip(self.derive("weight", draws), self._components(draws), strict=True)
-        return np.array([sum(map(log_likelihood, self._parts, w, c)) for w, c in pairs])
+        return np.array([sum(map(mixture_sweep.log_likelihood, self._parts, *p)) for p in pairs])
 
     def start(self, state: Draws, stream: Array) -> Draws:
         components = self._from_prior(state, stream)
         # One component wide enough for every row, so that no row starts with probability 0.
-        logs = np.log(
-            np.append(self.data.observed_times[self.data.observed_times > 0], self.base.scale)
-        )
+        times = self.data.observed_times
+        logs = np.log(np.append(times[times > 0], self.base.scale))
         components[:, 0] = 0.0
         components[:, 0, :2] = np.median(logs), np.log(max(np.ptp(logs) / 4, self.spread))
         counts = np.ones(components.shape[:2], np.int64) * (np.arange(self.truncation) < 5)
-        return (
-            state
-            | self._variables(components)
-            | {"stick_logit": self.draw_breaks(state, counts, stream)}
-        )
+        breaks = {"stick_logit": self.draw_breaks(state, counts, stream)}
+        return state | self._variables(components) | breaks
 
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         components, prior = self._components(state), self._prior(state)
-        concentration = self.concentration_in(state)
-        counts = np.array(
-            [
-                sweep_mixture(
-                    part, prior, concentration, np.array(logits), own, self._sweeps, stream
-                )
-                for part, logits, own in zip(
-                    self._parts, state["stick_logit"], components, strict=True
-                )
-            ]
-        )
+        c, counts = self.concentration_in(state), np.empty(components.shape[:2], np.int64)
+        for k, part in enumerate(self._parts):
+            logits = np.array(state["stick_logit"][k])
+            counts[k] = sweep_mixture(part, prior, c, logits, components[k], self._sweeps, stream)
         if self.base.learned:
             atoms = np.exp(components[counts > 0, 0])
 
@@ -218,7 +169,7 @@ class MixtureLaw(StickLaw):
 
             state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
             self._fill(state, components, counts == 0, stream)
-        if self.concentration == LEARNED:
+        if self.concentration is LEARNED:
             splits = np.concatenate([stick_shapes(row, 0.0) - [1.0, 0.0] for row in counts])
             splits = splits[splits.sum(axis=1) > 0]
 
@@ -230,20 +181,16 @@ class MixtureLaw(StickLaw):
         breaks = {"stick_logit": self.draw_breaks(state, counts, stream)}
         return state | self._variables(components) | breaks
 
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> MixtureCurves:
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> MixtureCurves:
         own = {name: draws[name][:, rows.stratum[0]] for name in self.latents}
         shape = own["atom"].shape
-        coefficients = own.get("atom_coef", np.zeros((*shape, 0))).reshape(
-            shape[0] * shape[1], len(self._basis)
-        )
-        centred = np.array(rows.design - self.centre[:, None], order="C")
-        shifts = times_design(coefficients.copy(), centred, np.zeros(len(rows)), 0, len(rows))
+        # Each component of each draw has its own βᵀx.
+        slopes = np.concatenate(own.get("atom_coef", np.zeros((*shape, 0))))
+        shifts = np.zeros((len(slopes), len(rows)))
+        add_product(shifts, np.array(slopes, order="C"), rows.design - self.centre[:, None])
         location = np.log(own["atom"])[:, None] + shifts.reshape(*shape, -1).swapaxes(1, 2)
-        return MixtureCurves(
-            self.kernel, log_weights(own["stick_logit"]), location, own["atom_spread"]
-        )
+        weights = log_weights(own["stick_logit"])
+        return MixtureCurves(self.kernel, weights, location, own["atom_spread"])
 
     def follow_up(self, rows: Rows) -> Array:
         """Nothing ties one group's late hazard to another's, so each has only its own."""
@@ -254,12 +201,9 @@ class MixtureLaw(StickLaw):
             ends = np.minimum(ends, np.append(last, np.inf)[asked.clip(max=len(last))])
         return ends
 
-    def work_per_row(self) -> int:
-        return self.truncation
-
     def default_rows(self) -> tuple[Rows, list[str]]:
         """One curve for each group, if the covariates are groups: their mean describes nobody."""
         groups = self.data.grouped()
         if groups is None:
-            return self.rows_at(self.centre), self.data.strata
+            return self.data.design.rows_at(self.centre), self.data.strata
         return self.data.rows[[rows[0] for rows in groups.members]], groups.strata

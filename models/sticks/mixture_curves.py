@@ -1,6 +1,7 @@
 """Mixtures of lognormal or Weibull kernels: log X = location + spread · noise."""
 
 import math
+from typing import Literal, get_args
 
 import numpy as np
 from scipy import special
@@ -10,7 +11,8 @@ from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled, inlined
 from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 
-KERNELS = ("lognormal", "weibull")
+Kernel = Literal["lognormal", "weibull"]
+KERNELS = get_args(Kernel)
 
 
 @inlined
@@ -85,14 +87,11 @@ def _crossing(
     for draw in range(levels.shape[0]):
         for curve in range(levels.shape[1]):
             for k in range(levels.shape[2]):
-                low = -700.0
-                high = 700.0
-                s = location[draw, curve, 0]
-                level = levels[draw, curve, k]
+                low, high = -700.0, 700.0
+                s, level = location[draw, curve, 0], levels[draw, curve, k]
                 for _ in range(200):
-                    value, density = _at(
-                        weibull, log_weight[draw], location[draw, curve], spread[draw], s
-                    )
+                    own = location[draw, curve]
+                    value, density = _at(weibull, log_weight[draw], own, spread[draw], s)
                     low, high = (s, high) if value > level else (low, s)
                     step = math.log(value / level) * value * math.exp(value - density)
                     if abs(step) < 1e-13 or high - low < 1e-13:
@@ -148,11 +147,8 @@ class MixtureCurves(SmoothCurves):
         areas = np.stack([self._restricted_mean(end) for end in ends], axis=-1)
         areas = (areas - self._restricted_mean(start)[..., None]) / np.maximum(alive, 1e-300)
         # The difference cancels where hardly anybody survives the start.
-        return (
-            np.where(alive > 1e-7, areas, self._quadrature(start, ends))
-            if (alive <= 1e-7).any()
-            else areas
-        )
+        is_lost = alive <= 1e-7
+        return np.where(is_lost, self._quadrature(start, ends), areas) if is_lost.any() else areas
 
     def _quadrature(self, start: float, ends: Array) -> Array:
         nodes, weights = special.roots_legendre(8)

@@ -10,14 +10,15 @@ import numpy as np
 
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled, inlined
-from ...core.numerics.streams import exponential, gamma, normal, softplus, uniform
-from ...core.numerics.vector_maths import clamped_exp
+from ...core.numerics.streams import exponential, gamma, normal, uniform
+from ...core.numerics.vector_maths import clamped_exp, softplus
 from ...samplers.splits import draw_logits
 from ...samplers.sticks import size_biased_labels, stick_shapes
 from .mixture_curves import noise_between, noise_log_density
 
 SLOPES_PER_SWEEP = 2
 _TRIES, _MANY_COPIES = 20, 8
+_ROW, _COPIES, _COMPONENT = range(3)
 _PEAK = 0.3989422804014327  # neither noise has a higher density
 
 
@@ -44,6 +45,15 @@ class ComponentPrior(NamedTuple):
     common: Array  # the part of the coefficients that all components share, which a sweep redraws
 
 
+class _Scratch(NamedTuple):
+    drawn: Array  # rows of _ROW, _COPIES and _COMPONENT
+    precision: Array  # by component, as are the rest
+    tally: Array
+    by_weight: Array  # running sums from 0: of the weights, and of those times a density
+    by_peak: Array
+    by_fit: Array
+
+
 @allocation_free
 def draw_component(prior: ComponentPrior, out: Array, stream: Array) -> None:
     noise = math.log(exponential(stream)) if prior.weibull else normal(stream)
@@ -68,9 +78,8 @@ def draw_common(prior: ComponentPrior, components: Array, counts: Array, stream:
 @allocation_free
 def component_log_prior(prior: ComponentPrior, component: Array) -> float:
     total = noise_log_density(prior.weibull, (component[0] - prior.centre) / prior.width)
-    total -= 2.0 * prior.spread_shape * component[1] + prior.spread_scale * math.exp(
-        -2.0 * component[1]
-    )
+    precision = math.exp(-2.0 * component[1])
+    total -= 2.0 * prior.spread_shape * component[1] + prior.spread_scale * precision
     for index in range(2, len(component)):
         total -= 0.5 * ((component[index] - prior.common[index - 2]) / prior.coef_sd) ** 2
     return total - math.log(prior.width)
@@ -94,65 +103,56 @@ def log_likelihood(data: MixtureData, weights: Array, components: Array) -> floa
     for row in range(len(data.left)):
         exact, mixed = data.left[row] == data.right[row], 1e-307
         for k in range(len(weights)):
-            mixed += (
-                weights[k]
-                * _fit(data, row, components, k, precision[k])
-                * (precision[k] if exact else 1.0)
-            )
+            fit = weights[k] * _fit(data, row, components, k, precision[k])
+            mixed += fit * precision[k] if exact else fit
         total += data.copies[row] * math.log(mixed)
     return total
 
 
 @inlined
-def _pick(running: Array, table: int, stream: Array) -> int:
-    k, target = 0, uniform(stream) * running[table, -1]
-    while running[table, k + 1] < target:
+def _pick(running: Array, stream: Array) -> int:
+    k, target = 0, uniform(stream) * running[-1]
+    while running[k + 1] < target:
         k += 1
     return k
 
 
 @allocation_free
 def _allocate(
-    data: MixtureData,
-    weights: Array,
-    components: Array,
-    tables: Array,
-    members: Array,
-    stream: Array,
+    data: MixtureData, weights: Array, components: Array, scratch: _Scratch, stream: Array
 ) -> int:
-    """Fill `members` with (row, component, copies), and return how many there are.
+    """Fill `scratch.drawn`, and return how many of its rows that takes.
 
     A component is proposed by a bound on its chance, and accepted by `_fit`. That takes a few
     evaluations a row, however many components there are. Rows with many copies get all chances.
     """
-    sticks, precision, running, found = len(weights), tables[0], tables[1:4], 0
+    (drawn, precision, tally, by_weight, by_peak, by_fit), sticks, found = scratch, len(weights), 0
     for k in range(sticks):
         precision[k] = math.exp(-components[k, 1])
-        running[0, k + 1] = running[0, k] + weights[k]
-        running[1, k + 1] = running[1, k] + weights[k] * precision[k]
+        by_weight[k + 1] = by_weight[k] + weights[k]
+        by_peak[k + 1] = by_peak[k] + weights[k] * precision[k]
     for row in range(len(data.left)):
         width, waiting = _PEAK * (data.right[row] - data.left[row]), data.copies[row]
-        narrow = width * running[1, sticks] < 1.0
+        narrow = width * by_peak[sticks] < 1.0
         for _ in range(_TRIES * waiting if waiting < _MANY_COPIES else 0):
-            k = _pick(running, 1 if narrow else 0, stream)
+            k = _pick(by_peak, stream) if narrow else _pick(by_weight, stream)
             bound = width * precision[k] if narrow and width else 1.0
             if uniform(stream) * bound < _fit(data, row, components, k, precision[k]):
-                members[found, 0], members[found, 1], members[found, 2] = row, k, 1
+                drawn[found, _ROW], drawn[found, _COPIES], drawn[found, _COMPONENT] = row, 1, k
                 found, waiting = found + 1, waiting - 1
                 if not waiting:
                     break
         if waiting:
             for k in range(sticks):
-                fit = _fit(data, row, components, k, precision[k]) * (
-                    1.0 if width else precision[k]
-                )
-                running[2, k + 1], tables[4, k] = running[2, k] + weights[k] * fit, 0.0
+                fit = _fit(data, row, components, k, precision[k])
+                fit *= 1.0 if width else precision[k]
+                by_fit[k + 1], tally[k] = by_fit[k] + weights[k] * fit, 0
             for _ in range(waiting):
-                tables[4, _pick(running, 2, stream)] += 1.0
+                tally[_pick(by_fit, stream)] += 1
             for k in range(sticks):
-                if tables[4, k]:
-                    members[found, 0], members[found, 1], members[found, 2] = row, k, tables[4, k]
-                    found += 1
+                if tally[k]:
+                    drawn[found, _ROW], drawn[found, _COPIES] = row, tally[k]
+                    drawn[found, _COMPONENT], found = k, found + 1
     return found
 
 
@@ -163,7 +163,7 @@ def _log_posterior(
     total, product = component_log_prior(prior, components[k]), 1.0
     precision = math.exp(-components[k, 1])
     for index in range(len(members)):
-        row, copies = members[index, 0], members[index, 1]
+        row, copies = members[index, _ROW], members[index, _COPIES]
         fit = _fit(data, row, components, k, precision)
         total -= copies * components[k, 1] * (data.left[row] == data.right[row])
         if copies > 1 or fit < 1e-100:
@@ -187,7 +187,7 @@ def _move_component(
     """Metropolis steps on the location, the spread and a few slopes, sized by the members."""
     seen, edge = 0.0, 0.0
     for index in range(len(members)):
-        right, copies = data.right[members[index, 0]], members[index, 1]
+        right, copies = data.right[members[index, _ROW]], members[index, _COPIES]
         if right < math.inf:
             seen, edge = seen + copies, edge + copies * right
     current = _log_posterior(data, prior, members, components, k)
@@ -201,11 +201,8 @@ def _move_component(
         if index != 1:
             step *= math.exp(components[k, 1]) if seen else 0.4 * prior.width
             if index and prior.common_sd:
-                step = (
-                    normal(stream)
-                    * 2.4
-                    / math.hypot(math.sqrt(seen) * math.exp(-components[k, 1]), 1.0 / prior.coef_sd)
-                )
+                from_rows = math.sqrt(seen) * math.exp(-components[k, 1])
+                step = normal(stream) * 2.4 / math.hypot(from_rows, 1.0 / prior.coef_sd)
         else:
             step *= 0.5
             if seen and uniform(stream) < 0.5:
@@ -232,11 +229,11 @@ def sweep_mixture(
     stream: Array,
 ) -> Array:
     """Update `components` in place, and return the counts given which the sticks are conjugate."""
-    sticks, rows, tables = len(components), 0, np.zeros((5, len(components) + 1))
-    for row in range(len(data.copies)):
-        rows += data.copies[row]
+    sticks, rows = len(components), data.copies.sum()
     drawn, members = np.empty((rows, 3), np.int64), np.empty((rows, 2), np.int64)
     weights, counts = np.empty(sticks), np.zeros(sticks, np.int64)
+    sums = np.zeros(sticks + 1), np.zeros(sticks + 1), np.zeros(sticks + 1)
+    scratch = _Scratch(drawn, np.empty(sticks), np.empty(sticks, np.int64), *sums)
     draw_common(prior, components, counts + 1, stream)
     for sweep in range(sweeps):
         if sweep:
@@ -245,22 +242,22 @@ def sweep_mixture(
         for k in range(sticks - 1):
             weights[k], left = math.exp(left - softplus(-logits[k])), left - softplus(logits[k])
         weights[-1] = math.exp(left)
-        found = _allocate(data, weights, components, tables, drawn, stream)
+        found = _allocate(data, weights, components, scratch, stream)
         counts, starts = np.zeros(sticks, np.int64), np.zeros(sticks + 2, np.int64)
         for index in range(found):
-            counts[drawn[index, 1]] += drawn[index, 2]
-            starts[drawn[index, 1] + 2] += 1
+            counts[drawn[index, _COMPONENT]] += drawn[index, _COPIES]
+            starts[drawn[index, _COMPONENT] + 2] += 1
         for k in range(sticks):
             starts[k + 2] += starts[k + 1]
         for index in range(found):
-            place = starts[drawn[index, 1] + 1]
-            members[place, 0], members[place, 1] = drawn[index, 0], drawn[index, 2]
-            starts[drawn[index, 1] + 1] += 1
+            place = starts[drawn[index, _COMPONENT] + 1]
+            members[place, _ROW] = drawn[index, _ROW]
+            members[place, _COPIES] = drawn[index, _COPIES]
+            starts[drawn[index, _COMPONENT] + 1] += 1
         for k in range(sticks):
             if counts[k]:
-                _move_component(
-                    data, prior, members[starts[k] : starts[k + 1]], components, k, stream
-                )
+                own = members[starts[k] : starts[k + 1]]
+                _move_component(data, prior, own, components, k, stream)
         # Off the last stick the truncated and the untruncated laws of the labels agree, so a
         # draw from the latter is an exact Metropolis step there.
         order = size_biased_labels(counts, concentration, sticks, stream)

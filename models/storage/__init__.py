@@ -1,1 +1,1 @@
-"""A law as two numeric tables and one JSON text. `docs/file-format.md` describes the format."""
+"""Reading saved fits. `docs/file-format.md` describes the format."""

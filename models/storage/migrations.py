@@ -6,27 +6,20 @@ from typing import Any
 
 import msgspec
 
-from ...core.data.formula.functions import ONE_ARGUMENT
+from ...core.data.formula import tree
+from ...core.data.formula.functions import ONE_INPUT
 from ...core.data.formula.parser import DEEPEST_NESTING, Syntax, parse
 from ...core.data.formula.terms import joins_terms
-from ...core.data.formula.tree import (
-    BINDING,
-    COMPARE,
-    PRODUCT,
-    SUM,
-    Call,
-    Chain,
-    Literal,
-    Name,
-    Node,
-    Unary,
-    binding,
-)
+from ...core.data.formula.tree import Call, Chain, Literal, Name, Node, Rank, Unary, binding
 from ...core.schema import Levels, Positive
 
 type _Plain = dict[str, Any]
-_PYTHON_BINDING = BINDING | {"|": COMPARE + 1, "&": COMPARE + 2, "%in%": PRODUCT}
-_INPUTS = dict.fromkeys((*ONE_ARGUMENT, "log"), 1) | {"maximum": 2, "minimum": 2}
+_PYTHON_BINDING = tree.BINDING | {
+    "|": Rank.COMPARE + 1,
+    "&": Rank.COMPARE + 2,
+    "%in%": Rank.PRODUCT,
+}
+_INPUTS = dict.fromkeys((*ONE_INPUT, "log"), 1) | {"maximum": 2, "minimum": 2}
 
 
 def _from_1(record: _Plain) -> _Plain:
@@ -83,29 +76,25 @@ def _expression(node: Node, flags: Collection[str]) -> Node:
             # NumPy took one argument too many as the place for the result.
             if count := _INPUTS.get(function.removeprefix("np.")):
                 args, keywords = args[:count], ()
-            return replace(
-                node,
-                args=tuple(_expression(argument, flags) for argument in args),
-                keywords=tuple((key, _expression(value, flags)) for key, value in keywords),
-            )
+            args = tuple(_expression(argument, flags) for argument in args)
+            keywords = tuple((key, _expression(value, flags)) for key, value in keywords)
+            return replace(node, args=args, keywords=keywords)
         case Unary(operator, operand):
             operand = _expression(operand, flags)
-            return Unary(
-                "~" if operator == "-" and _is_condition(operand, flags) else operator, operand
-            )
+            negates = operator == "-" and _is_condition(operand, flags)
+            return Unary("~" if negates else operator, operand)
         case Chain(["&" | "|"], [left, right]) if _is_integer(left) or _is_integer(right):
             # In x > 60 & y, Python first joins the bits of 60 and y.
             number, other = (left, right) if _is_integer(left) else (right, left)
             bits = int(number.source)
             results = (bits & 1, 0) if node.operators == ("&",) else (bits | 1, bits)
-            return Call(
-                "where", (_expression(other, flags), *(Literal(r, str(r)) for r in results))
-            )
+            choices = (Literal(result, str(result)) for result in results)
+            return Call("where", (_expression(other, flags), *choices))
         case Chain(operators, operands):
             parts = [_expression(operand, flags) for operand in operands]
             # NumPy adds True to True to get True.
             count = 0
-            if binding(node) == SUM and _is_condition(parts[0], flags):
+            if binding(node) == Rank.SUM and _is_condition(parts[0], flags):
                 while operators[count : count + 1] == ("+",) and _is_condition(
                     parts[count + 1], flags
                 ):
@@ -129,20 +118,15 @@ def _is_condition(node: Node, flags: Collection[str]) -> bool:
             return True
         case Chain(operators, operands) if set(operators) == {"*"}:
             return all(_is_condition(operand, flags) for operand in operands)
-    return binding(node) <= COMPARE
+    return binding(node) <= Rank.COMPARE
 
 
 def are_respelled_strata(stored: Sequence[str], current: Sequence[str]) -> bool:
     """Whether older draws name the same strata, by an expression that has since been rewritten."""
     pairs = zip(stored, current, strict=True)
-    return set(stored).isdisjoint(current) and all(
-        old.rpartition("=")[2] == new.rpartition("=")[2] for old, new in pairs
-    )
+    same_levels = all(old.rpartition("=")[2] == new.rpartition("=")[2] for old, new in pairs)
+    return same_levels and set(stored).isdisjoint(current)
 
 
-def _from_3(record: _Plain) -> _Plain:
-    """Version 4 added the reference priors, and fields whose defaults are what version 3 meant."""
-    return record
-
-
-MIGRATIONS = {1: _from_1, 2: _from_2, 3: _from_3}
+MIGRATIONS = {1: _from_1, 2: _from_2}
+"""Versions 4 and 5 added priors, and fields whose defaults are what earlier versions meant."""

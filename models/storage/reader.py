@@ -20,38 +20,14 @@ from ...core.data.formula.outcome_call import OutcomeCall
 from ...core.data.formula.parser import parse
 from ...core.data.formula.terms import Terms
 from ...core.data.formula.tree import columns_in
-from ...core.data.formula.values import MOST_COEFFICIENTS, MOST_VALUES
 from ...core.data.outcomes import NO_ENTRY, Outcome
 from ...core.data.survival_data import SurvivalData
-from ...core.law import Law
-from ...core.numerics.arrays import Array
-from ...core.numerics.messages import shortened
+from ...core.law import LAWS, Law
+from ...core.numerics.arrays import MOST_COEFFICIENTS, MOST_VALUES, Array
+from ...core.numerics.messages import SamplingWarning, shortened, warn
 from ...core.record import checksum
-from ..exponential.law import ExponentialLaw
-from ..levy.family import FamilyLaw
-from ..levy.law import HazardLaw
-from ..levy.reference import ReferenceLaw
-from ..observables.law import ObservableLaw, ReferenceObservableLaw
-from ..sticks.law import AtomLaw
-from ..sticks.mixture import MixtureLaw
-from ..sticks.reference import ReferenceAtomLaw
-from ..trees.law import TreeLaw
-from ..trees.reference import ReferenceTreeLaw
+from ...core.subclasses import MissingClass
 from .migrations import MIGRATIONS
-
-_LAWS: dict[type, type[Law]] = {
-    schema.HazardPrior: HazardLaw,
-    schema.ReferencePrior: ReferenceLaw,
-    schema.FamilyPrior: FamilyLaw,
-    schema.ObservablePrior: ObservableLaw,
-    schema.ObservableReferencePrior: ReferenceObservableLaw,
-    schema.TreePrior: TreeLaw,
-    schema.TreeReferencePrior: ReferenceTreeLaw,
-    schema.AtomPrior: AtomLaw,
-    schema.AtomReferencePrior: ReferenceAtomLaw,
-    schema.MixturePrior: MixtureLaw,
-    schema.ExponentialPrior: ExponentialLaw,
-}
 
 
 @contextmanager
@@ -59,6 +35,8 @@ def reading() -> Iterator[None]:
     """Say of whatever is wrong inside that the fit is damaged."""
     try:
         yield
+    except MissingClass:
+        raise
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise ValueError(f"The fit is damaged: {shortened(str(error), 600).rstrip('.')}.") from None
 
@@ -82,9 +60,9 @@ def read_record(text: Any) -> schema.Record:
         )
     with reading():
         for older in range(version, schema.FORMAT_VERSION):
-            plain = MIGRATIONS[older](plain)
+            plain = MIGRATIONS.get(older, dict)(plain)
         record = msgspec.convert(plain, schema.Record)
-        require(record.law in schema.PRIORS, f"its record names the unknown model {record.law!r}")
+        require(record.law in LAWS, f"its record names the unknown model {record.law!r}")
     return record
 
 
@@ -95,10 +73,8 @@ def read_tables(record: schema.Record, outcomes: Any, columns: Any) -> tuple[Arr
         rows = outcomes.shape[-1]
         columns = np.zeros((0, rows)) if columns is None else columns
         require(rows * (len(record.levels) + 6) <= MOST_VALUES, "its tables are too large")
-        for table, height in (
-            (outcomes, len(schema.OUTCOME_FIELDS)),
-            (columns, len(record.levels)),
-        ):
+        heights = len(schema.OUTCOME_FIELDS), len(record.levels)
+        for table, height in zip((outcomes, columns), heights, strict=True):
             is_sound = rows and table.shape == (height, rows) and table.dtype == float
             require(is_sound, "its tables in constant_data have been cut or changed")
     tables = np.asarray(outcomes), np.asarray(columns)
@@ -112,17 +88,26 @@ def read_tables(record: schema.Record, outcomes: Any, columns: Any) -> tuple[Arr
 
 def decode(record: schema.Record, outcomes: Array, columns: Array) -> Law:
     with reading():
-        prior: Any = msgspec.convert(record.prior, schema.PRIORS[record.law])
-        law, data = _LAWS[type(prior)], _data(record, outcomes, columns)
-        require(data.features <= law.supports, "its data does not suit its model")
-        return law.from_record(data, prior)
+        kind = LAWS[record.law]
+        settings = msgspec.convert(record.prior, kind.saved_as[1])
+        data = _data(record, outcomes, columns)
+        require(data.features <= kind.supports, "its data does not suit its model")
+        law = kind(data, settings)
+    if not _paths_reproduce(record.paths, law.paths()):
+        warn(
+            "This release cannot reproduce the paths of the release that made the fit. They were "
+            "redrawn from the same posterior, so results differ by Monte Carlo error.",
+            SamplingWarning,
+        )
+    return law
 
 
 def _data(record: schema.Record, outcomes: Array, columns: Array) -> SurvivalData:
     syntax = parse(record.formula, record.names)
     OutcomeCall(syntax.outcome)
-    terms = Terms.of(syntax.terms, record.regression)
-    require(set(columns_in(syntax.terms)) <= record.levels.keys(), "its formula lacks columns")
+    terms = Terms.of(syntax.terms, record.regression, record.inputs)
+    needed = {*columns_in(syntax.terms), *record.inputs}
+    require(needed <= record.levels.keys(), "its formula lacks columns")
     held = {
         name: _column(row, levels, name in record.integers)
         for row, (name, levels) in zip(columns, record.levels.items(), strict=True)
@@ -133,23 +118,19 @@ def _data(record: schema.Record, outcomes: Array, columns: Array) -> SurvivalDat
     require(np.bincount(subject) > 0, "its subjects are not numbered in turn")
     with np.errstate(all="ignore"):
         # The count that is made in advance is a bound, which custom contrasts do not reach.
-        design = Design(
-            terms, held, positions, min(4 * len(record.coefficients), MOST_COEFFICIENTS)
-        )
+        most = min(4 * len(record.coefficients), MOST_COEFFICIENTS)
+        design = Design(terms, held, positions, most)
         spread = design.rows.design.std(axis=1)
     is_same = len(spread) == len(record.coefficients) == len(record.design_spread)
-    require(
-        is_same and np.allclose(spread, record.design_spread, rtol=1e-6, atol=0),
-        "its formula does not give the covariates that it was made with",
-    )
+    is_same = is_same and np.allclose(spread, record.design_spread, rtol=1e-6, atol=0)
+    require(is_same, "its formula does not give the covariates that it was made with")
     design.coefficients = record.coefficients  # the draws keep the labels that they were given
     return SurvivalData(record.formula, syntax, outcome, held, design, subject, positions)
 
 
 def _codes(values: Array, count: int, name: str) -> Array:
-    require(
-        (values >= 0) & (values < count) & (values == np.floor(values)), f"its {name} are wrong"
-    )
+    is_code = (values >= 0) & (values < count) & (values == np.floor(values))
+    require(is_code, f"its {name} are wrong")
     return values.astype(np.int64)
 
 
@@ -175,3 +156,10 @@ def _outcome(
     entered = (entry >= 0) & np.where(event, entry < time, entry <= time)
     require(entered.all() or (entry == NO_ENTRY).all(), "its entry times are impossible")
     return Outcome(entry, time, upper, status, tuple(record.causes))
+
+
+def _paths_reproduce(saved: schema.Paths | None, ours: schema.Paths | None) -> bool:
+    if saved is None or ours is None:
+        return True
+    same_kind = (saved.algorithm, len(saved.check)) == (ours.algorithm, len(ours.check))
+    return same_kind and np.allclose(saved.check, ours.check, rtol=1e-9, atol=0)

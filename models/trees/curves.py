@@ -15,10 +15,8 @@ class TreeCurves(SmoothCurves):
     def __init__(
         self, partition: Partition, base: Base, log_masses: Array, curves: int = 1
     ) -> None:
-        self.partition = partition
-        self.base = base
-        self.log_masses = log_masses
-        self.curves = curves
+        self.partition, self.base = partition, base
+        self.log_masses, self.curves = log_masses, curves
         self.edges = partition.edges(base)
         tails = np.logaddexp.accumulate(log_masses[:, ::-1], axis=1)[:, ::-1]
         self.after = np.pad(tails[:, 1:], ((0, 0), (0, 1)), constant_values=-np.inf)
@@ -53,12 +51,9 @@ class TreeCurves(SmoothCurves):
         return self._by_curve(self.log_density(flat) - self._log_survival(flat), times.shape)
 
     def crossing(self, levels: Array) -> Array:
-        flat = np.broadcast_to(levels, (len(self.after), *levels.shape[1:])).reshape(
-            len(self.after), -1
-        )
-        leaf = np.array(
-            [np.searchsorted(-a, -level) for a, level in zip(self.after, flat, strict=True)]
-        )
+        count = len(self.after)
+        flat = np.broadcast_to(levels, (count, *levels.shape[1:])).reshape(count, -1)
+        leaf = np.array(list(map(np.searchsorted, -self.after, -flat)))
         low, high, mass, after = self._at(leaf)
         share = np.minimum(log_mass(-flat, -after) - mass, 0.0)  # of the leaf that lies later
         clock = -np.logaddexp(-high, share + log_mass(low, high))
@@ -71,9 +66,8 @@ class TreeCurves(SmoothCurves):
         steps = np.concatenate([2.0 ** np.arange(-40, 0), np.arange(1, 100) / 2])
         own = self.base.cumulative_hazard(np.array([start])) + steps
         count = max(count, len(own))
-        clocks = np.hstack(
-            [np.broadcast_to(c, (count, c.shape[1])) for c in (self.edges[:, :-1], own)]
-        )
+        both = (self.edges[:, :-1], own)
+        clocks = np.hstack([np.broadcast_to(part, (count, part.shape[1])) for part in both])
         knots, parts = np.sort(self.base.time_at(clocks), axis=1), []
         nodes, weights = special.roots_legendre(6)
         for end in ends:

@@ -1,11 +1,13 @@
 """The Pólya tree as a distribution, with its conjugate update."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ...core.bases.choice import fixed_base
+from ...core.bases.choice import BaseChoice, fixed_base
 from ...core.bases.distributions import Base
 from ...core.numerics.arrays import Array
 from ...core.parameters import positive
@@ -25,29 +27,27 @@ class PolyaTree:
     alpha: Array
 
     @classmethod
-    def dyadic(cls, base: Any, depth: int, precision: float = 1.0) -> "PolyaTree":
+    def dyadic(cls, base: BaseChoice, depth: int, precision: float = 1.0) -> "PolyaTree":
         """Split at the dyadic quantiles of a frozen SciPy distribution; α = precision · level²."""
         return cls._centred(Partition(depth), base, precision)
 
     @classmethod
-    def comb(cls, base: Any, cuts: Any, precision: float = 1.0) -> "PolyaTree":
+    def comb(cls, base: BaseChoice, cuts: ArrayLike, precision: float = 1.0) -> "PolyaTree":
         """Split off (0, z₁], then (z₁, z₂], and so on; α = precision · the base's mass."""
         return cls._centred(Partition(cuts=cuts), base, precision)
 
     @classmethod
     def _centred(cls, partition: Partition, base: Any, precision: float) -> "PolyaTree":
         base = fixed_base(base)
-        return cls(
-            partition, base, positive("precision", precision) * partition.unit_alpha(base)[0]
-        )
+        alpha = positive("precision", precision) * partition.unit_alpha(base)[0]
+        return cls(partition, base, alpha)
 
     @property
     def cuts(self) -> Array:
         """The times between the leaves."""
         given = self.partition.cuts
-        return (
-            self.base.time_at(self.partition.edges(self.base))[0, 1:-1] if given is None else given
-        )
+        edges = self.partition.edges(self.base)
+        return self.base.time_at(edges)[0, 1:-1] if given is None else given
 
     @property
     def intervals(self) -> Array:
@@ -56,7 +56,9 @@ class PolyaTree:
         left, right = nodes.children.T
         return ends[np.stack([nodes.first[left], nodes.first[right], nodes.last[right]], axis=1)]
 
-    def update(self, values: Any = (), nodes: Any = ()) -> "PolyaTree":
+    def update(
+        self, values: ArrayLike = (), nodes: Iterable[tuple[float, float]] = ()
+    ) -> "PolyaTree":
         """The posterior after exact `values`, and after observations known to lie in `nodes`.
 
         Each node is a pair (left, right) for the interval (left, right] (Proposition 1).
@@ -76,7 +78,7 @@ class PolyaTree:
             alpha = alpha + ((tree.first <= found[0]) & (tree.last >= found[1]))[tree.children]
         return replace(self, alpha=alpha)
 
-    def mean_survival(self, times: Any) -> Array:
+    def mean_survival(self, times: ArrayLike) -> Array:
         """E S(t)."""
         left, right = np.log(self.alpha / self.alpha.sum(axis=1, keepdims=True)).T[:, None]
         curves = TreeCurves(self.partition, self.base, self.partition.nodes.log_masses(left, right))

@@ -1,38 +1,44 @@
-"""Priors with a density: the Pólya tree, and the exponential model."""
+"""The factory of Pólya trees, and its defaults."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
 
-from ...core.bases.choice import choose_base, fitted_weibull
+from ...core.bases.choice import BaseChoice, choose_base, fitted_weibull
 from ...core.bases.pseudo_events import RULE
+from ...core.data.frames import FrameLike
+from ...core.data.intake import Missing, read
 from ...core.data.rounding import snap
-from ...core.data.survival_data import read
-from ...core.parameters import positive
-from .. import cautions
-from ..exponential.law import ExponentialLaw
-from ..graph.assembly import Learned, gibbs_model
-from .law import TreeLaw
+from ...core.data.support import declare
+from ...core.parameters import Learnable
+from ...samplers.spec import ModelSpec
+from ..cautions import refuse_coarse_rounding, warn_without_events
+from ..graph.assembly import build_model
+from ..graph.priors import LearnedPriors
+from .law import TreeLaw, TreeSettings
 from .partition import Partition
-from .reference import ReferenceTreeLaw
+from .reference import ReferenceTreeLaw, ReferenceTreeSettings
 
 DEFAULT_PRECISION, INTERVAL_PRECISION = 0.1, 0.03
 """Chosen by coverage on a bathtub hazard. Intervals say less, so the prior must be weaker."""
 REFERENCE_PRECISION = 0.015
 """A larger one invents events in a long lull between two bursts."""
 _LEAST_REFERENCE_DEPTH = 7
+_TREE = declare("polya_tree", TreeLaw.supports)
 
 
 def polya_tree(
     formula: str,
-    data: Any,
+    data: FrameLike,
     *,
-    precision: Any = None,
-    base: Any = None,
+    precision: Learnable | None = None,
+    base: BaseChoice | None = None,
     depth: int | None = None,
-    cuts: Any = None,
-    missing: str = "raise",
-) -> Any:
+    cuts: ArrayLike | None = None,
+    missing: Missing = "raise",
+) -> pm.Model:
     """A Pólya tree for each group, exact under any censoring. Inside a leaf it follows `base`.
 
     Without `precision`, `base` and `cuts`, each group's tree splits first at the end of its
@@ -55,54 +61,31 @@ def polya_tree(
         Right censoring at these times is conjugate. α is then precision (default 1) times the
         base's mass.
     """
-    found = read(formula, data, model="polya_tree", supports=TreeLaw.supports, missing=missing)
-    cautions.refuse_coarse_rounding(found, "polya_tree")
+    found = read(formula, data, _TREE, missing)
+    refuse_coarse_rounding(found, _TREE.name)
     is_reference = precision is None and base is None and cuts is None
     if cuts is not None:
-        cuts = snap(Partition(depth, cuts).cuts, found.observed_times)
+        cuts = np.unique(snap(Partition(depth, cuts).cuts, found.observed_times))
     elif depth is None:
         depth = min(3 + int(np.ceil(np.log2(max(map(len, found.members))) / 2)), 12)
         # The first leaf holds the half event, and so must end early.
         depth = max(depth, _LEAST_REFERENCE_DEPTH) if is_reference else depth
-    outcome, learned = found.outcome, Learned()
+    outcome, learned = found.outcome, LearnedPriors()
     if precision is None:
         dyadic = REFERENCE_PRECISION if is_reference else DEFAULT_PRECISION
         dyadic = INTERVAL_PRECISION if outcome.has_intervals else dyadic
         precision = dyadic if cuts is None else 1.0
-    precision = learned.number_or_prior("precision", precision)
+    weight = learned.number_or_prior("precision", precision)
     fits_shape = base is None and not outcome.has_intervals
     base = fitted_weibull(outcome) if fits_shape else choose_base(base, outcome.crude_rate())
     base.check(outcome, found.positions, has_jumps=False)
     learned.add_base(base)
-    cautions.warn_without_events(found)
-    partition = Partition(depth, cuts)
-    if is_reference and partition.depth:
-        return gibbs_model(ReferenceTreeLaw(found, partition.depth, precision, base, RULE), learned)
-    return gibbs_model(TreeLaw(found, partition, precision, base), learned)
-
-
-def exponential_gamma(
-    formula: str,
-    data: Any,
-    *,
-    shape: float | None = None,
-    rate: float | None = None,
-    missing: str = "raise",
-) -> Any:
-    """Exponential lifetimes, with a Gamma(`shape`, `rate`) prior on each group's hazard `rate`.
-
-    By default the prior is half an event in half of a row's time at risk, which is close to
-    Jeffreys'. With a `shape` of yours, it is centred on the data's events per unit of time at risk.
-    """
-    found = read(
-        formula, data, model="exponential_gamma", supports=ExponentialLaw.supports, missing=missing
-    )
-    cautions.refuse_coarse_rounding(found, "exponential_gamma")
-    outcome, stratum = found.outcome, found.rows.stratum
-    if shape is None and rate is None:
-        by_row = np.bincount(stratum, outcome.time - outcome.entry.clip(0)) / np.bincount(stratum)
-        rate = 0.5 * float(min(by_row[by_row > 0], default=1.0))
-    shape = 0.5 if shape is None else positive("shape", shape)
-    rate = shape / found.outcome.crude_rate() if rate is None else positive("rate", rate)
-    cautions.warn_without_events(found)
-    return gibbs_model(ExponentialLaw(found, shape, rate), Learned())
+    warn_without_events(found)
+    depth, saved = Partition(depth, cuts).depth, base.to_record()
+    law: TreeLaw
+    if is_reference and depth and isinstance(weight, float):
+        law = ReferenceTreeLaw(found, ReferenceTreeSettings(depth, weight, cast(Any, saved), RULE))
+    else:
+        listed = None if depth else np.array(cuts).tolist()
+        law = TreeLaw(found, TreeSettings(depth, listed, weight, saved))
+    return build_model(ModelSpec(law, dict(learned)))

@@ -1,9 +1,10 @@
 """A finite Pólya tree for each stratum, with a shared precision and base."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from msgspec import Meta
 
 from ...core import schema
 from ...core.bases.distributions import Base, base_from_record, log_mass
@@ -11,17 +12,11 @@ from ...core.curves.interface import CurveRequest
 from ...core.data.design import Rows
 from ...core.data.outcomes import Outcome
 from ...core.data.survival_data import SurvivalData
-from ...core.law import GibbsLaw, Hyperpriors
-from ...core.numerics.arrays import Array, Draws
+from ...core.law import GibbsLaw, Hyperpriors, SavedAs, Variable
+from ...core.numerics.arrays import Array, Draws, count_of
 from ...core.numerics.streams import take_uniforms
-from ...core.parameters import LEARNED, describe_parameter, learned_among, parameter
-from ...samplers.splits import (
-    draw_logits,
-    log_evidence,
-    log_shares,
-    logit_log_density,
-    move_parameters,
-)
+from ...core.parameters import LEARNED, parameter
+from ...samplers.splits import draw_logits, log_density, log_evidence, log_shares, move_parameters
 from .curves import TreeCurves
 from .partition import Partition
 from .sweep import TreeData, counts_by_branch, sweep_tree
@@ -29,18 +24,26 @@ from .sweep import TreeData, counts_by_branch, sweep_tree
 _MOVES = 10
 
 
+class TreeSettings(schema.Part, frozen=True):
+    depth: Annotated[int, Meta(ge=1, le=14)] | None
+    cuts: Annotated[list[schema.Positive], Meta(min_length=1, max_length=16_383)] | None
+    precision: schema.Parameter
+    base: schema.Base
+
+
 class TreeLaw(GibbsLaw):
     """`split_logit` is the logit of the share of each node's mass that goes to its left child."""
 
     name = "Pólya tree"
-    supports = frozenset({"intervals"})
-    has_density = True
+    saved_as: ClassVar[SavedAs] = name, TreeSettings
+    supports = frozenset({"intervals", "density"})
+    base: Base
 
-    def __init__(
-        self, data: SurvivalData, partition: Partition, precision: Any, base: Base
-    ) -> None:
-        self.data, self.partition, self.precision, self.base = data, partition, precision, base
-        self._sweeps = self.sweeps(most=3)
+    def __init__(self, data: SurvivalData, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.partition = Partition(settings.depth, settings.cuts)
+        self.precision, self.base = settings.precision, base_from_record(settings.base)
+        self.parameters, self._sweeps = {"precision": self.precision}, self.sweeps(most=3)
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -68,28 +71,15 @@ class TreeLaw(GibbsLaw):
     def step_name(self) -> str:
         return "polya_tree" if self._conjugate else "censored_polya_tree"
 
-    def to_record(self) -> Any:
-        cuts = None if self.partition.cuts is None else self.partition.cuts.tolist()
-        return schema.TreePrior(self.partition.depth, cuts, self.precision, self.base.to_record())
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        partition = Partition(record.depth, record.cuts)
-        return cls(data, partition, record.precision, base_from_record(record.base))
-
     def describe(self) -> dict[str, str]:
         kind = f"dyadic, depth {self.partition.depth}" if self.partition.depth else "comb"
         parts = {"prior": self.name, "partition": f"{kind}, {self.partition.leaves} leaves"}
-        return parts | {"precision": describe_parameter(self.precision), "base": str(self.base)}
-
-    @cached_property
-    def learned(self) -> list[str]:
-        return learned_among({"precision": self.precision}, self.base)
+        return parts | super().describe()
 
     @property
-    def latents(self) -> dict[str, dict[str, Any]]:
+    def latents(self) -> dict[str, Variable]:
         nodes = np.arange(self.partition.leaves - 1)
-        return {"split_logit": {"stratum": self.data.strata, "node": nodes}}
+        return {"split_logit": Variable.latent({"stratum": self.data.strata, "node": nodes})}
 
     def _alpha(self, state: Draws) -> Array:
         """As (stratum, splitting node, child)."""
@@ -101,17 +91,15 @@ class TreeLaw(GibbsLaw):
         masses = self.partition.nodes.log_masses(*log_shares(logits))
         return TreeCurves(self.partitions[stratum], self.base.at(draws), masses, curves)
 
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> TreeCurves:
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> TreeCurves:
         stratum = int(rows.stratum[0])
         return self._tree(draws, stratum, draws["split_logit"][:, stratum], len(rows))
 
     def draw_prior(self, name: str, state: Draws, stream: Array) -> Array:
-        return np.array([draw_logits(alpha, stream) for alpha in self._alpha(state)])
+        return _draw_splits(self._alpha(state), stream)
 
     def log_prior(self, name: str, state: Draws) -> float:
-        return sum(map(logit_log_density, state[name], self._alpha(state)))
+        return sum(map(log_density, state[name], self._alpha(state)))
 
     def log_likelihood(self, draws: Draws) -> Array:
         total = np.zeros(len(draws["split_logit"]))
@@ -127,9 +115,8 @@ class TreeLaw(GibbsLaw):
         return total
 
     def start(self, state: Draws, stream: Array) -> Draws:
-        return state | {
-            "split_logit": self._given_times(state, [o.time for o in self._outcomes], stream, 1.0)
-        }
+        times = [outcome.time for outcome in self._outcomes]
+        return state | {"split_logit": self._given_times(state, times, stream, 1.0)}
 
     def _given_times(
         self, state: Draws, times: list[Array], stream: Array, extra: float = 0.0
@@ -138,7 +125,7 @@ class TreeLaw(GibbsLaw):
         pairs = zip(self.partitions, times, strict=True)
         by_leaf = np.concatenate([partition.count_leaves(part, base) for partition, part in pairs])
         counts = self.partition.nodes.counts_within(by_leaf)
-        return np.array([draw_logits(shapes, stream) for shapes in alpha + counts])
+        return _draw_splits(alpha + counts, stream)
 
     def sweep(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         parts, nodes = self._fixed, self.partition.nodes
@@ -146,15 +133,12 @@ class TreeLaw(GibbsLaw):
             state = self._move_base(state, stream, hyperpriors)
             parts = [TreeData.of(o, self.partition, self.base.at(state)) for o in self._outcomes]
         alpha = self._alpha(state)
-        counts = np.array(
-            [
-                sweep_tree(nodes, part, own, np.array(logits), self._sweeps, _MOVES, stream)
-                if len(part.low)
-                else counts_by_branch(nodes, part.known)
-                for part, own, logits in zip(parts, alpha, state["split_logit"], strict=True)
-            ]
-        )
-        if self.precision == LEARNED:
+        counts = np.array([counts_by_branch(nodes, part.known) for part in parts])
+        for k, part in enumerate(parts):
+            if len(part.low):
+                logits = np.array(state["split_logit"][k])
+                counts[k] = sweep_tree(nodes, part, alpha[k], logits, self._sweeps, _MOVES, stream)
+        if self.precision is LEARNED:
             occupied = counts.sum(axis=2) > 0
             unit = (alpha / state["precision"])[occupied]
 
@@ -163,19 +147,15 @@ class TreeLaw(GibbsLaw):
 
             state = move_parameters(["precision"], state, evidence, hyperpriors, stream)
             alpha = self._alpha(state)
-        return state | {
-            "split_logit": np.array([draw_logits(shapes, stream) for shapes in alpha + counts])
-        }
+        return state | {"split_logit": _draw_splits(alpha + counts, stream)}
 
     def _move_base(self, state: Draws, stream: Array, hyperpriors: Hyperpriors) -> Draws:
         """Impute every time, and move the base's parameters with the tree integrated out."""
         pairs = zip(self._outcomes, state["split_logit"], strict=True)
-        times = [
-            _impute_times(o, self._tree(state, 0, logits[None]), stream) for o, logits in pairs
-        ]
+        times = [_impute_times(o, self._tree(state, 0, x[None]), stream) for o, x in pairs]
 
         def evidence(points: Draws) -> Array:
-            base, total = self.base.at(points), np.zeros(len(points["base_scale"]))
+            base, total = self.base.at(points), np.zeros(count_of(points))
             edges, alpha = self.partition.edges(base), self.partition.unit_alpha(base)
             alpha = alpha * parameter(self.precision, "precision", state)
             for part in times:
@@ -187,6 +167,10 @@ class TreeLaw(GibbsLaw):
 
         state = move_parameters(list(self.base.learned), state, evidence, hyperpriors, stream)
         return state | {"split_logit": self._given_times(state, times, stream)}
+
+
+def _draw_splits(shapes: Array, stream: Array) -> Array:
+    return draw_logits(shapes.reshape(-1, 2), stream).reshape(shapes.shape[:2])
 
 
 def _impute_times(outcome: Outcome, tree: TreeCurves, stream: Array) -> Array:

@@ -100,9 +100,8 @@ class Partition:
 
     def count_leaves(self, times: Array, base: Base) -> Array:
         """How many of the times each leaf holds, as (draws or 1, leaf)."""
-        return np.array(
-            [np.bincount(row, minlength=self.leaves) for row in self.leaf_of(times, base)]
-        )
+        leaves = self.leaf_of(times, base)
+        return np.array([np.bincount(row, minlength=self.leaves) for row in leaves])
 
     def unit_alpha(self, base: Base) -> Array:
         """α at precision 1, as (draws or 1, splitting node, child).
@@ -126,12 +125,7 @@ class SplitPartition(Partition):
     """
 
     def __init__(self, whole: Partition, base: Base, end: float) -> None:
-        self.depth, self.cuts, self.nodes, self.leaves = (
-            whole.depth,
-            None,
-            whole.nodes,
-            whole.leaves,
-        )
+        vars(self).update(vars(whole))  # all strata share the nodes
         last, half = base.cumulative_hazard(np.array([end]))[0, 0], self.leaves // 2
         shares = np.arange(half) / half
         times = np.union1d(base.time_at(-np.log1p(shares * np.expm1(-last))), [*shares * end, end])

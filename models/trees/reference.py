@@ -1,18 +1,18 @@
 """The default Pólya tree: its leaves lie inside follow-up, and it has the reference prior."""
 
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 from scipy import special
 
 from ...core import schema
 from ...core.bases import pseudo_events
-from ...core.bases.distributions import Base, base_from_record, log_mass
-from ...core.bases.pseudo_events import PseudoEvents
+from ...core.bases.distributions import log_mass
+from ...core.bases.pseudo_events import ReferenceEvents
 from ...core.curves.interface import CurveRequest
 from ...core.data.design import Rows
-from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys, uniforms
 from .curves import TreeCurves
@@ -20,27 +20,25 @@ from .law import TreeLaw
 from .partition import Partition, SplitPartition
 
 
+class ReferenceTreeSettings(schema.Part, frozen=True):
+    depth: Annotated[int, Meta(ge=1, le=14)]
+    precision: schema.Positive
+    base: schema.FamilyBase
+    rule: schema.Rule
+    cuts = None
+
+    def __post_init__(self) -> None:
+        if self.base.learn:
+            raise ValueError("its reference prior needs a fixed base")
+
+
 class ReferenceTreeLaw(TreeLaw):
     """Each group's tree splits first at the end of its follow-up, and α gains its pseudo-events."""
 
-    def __init__(
-        self, data: SurvivalData, depth: int, precision: float, base: Base, rule: schema.Rule
-    ) -> None:
-        super().__init__(data, Partition(depth), precision, base)
-        self.rule = rule
-
-    def to_record(self) -> Any:
-        base: Any = self.base.to_record()
-        return schema.TreeReferencePrior(self.partition.depth or 0, self.precision, base, self.rule)
-
-    @classmethod
-    def from_record(cls, data: SurvivalData, record: Any) -> Self:
-        if record.base.learn:
-            raise ValueError("its reference prior needs a fixed base")
-        return cls(data, record.depth, record.precision, base_from_record(record.base), record.rule)
+    saved_as = "Pólya tree, reference", ReferenceTreeSettings
 
     def describe(self) -> dict[str, str]:
-        parts = super().describe() | {"added": pseudo_events.describe(self.rule)}
+        parts = super().describe() | {"added": pseudo_events.describe(self.settings.rule)}
         return parts | {"partition": f"{parts['partition']}, half of them inside follow-up"}
 
     @cached_property
@@ -53,24 +51,23 @@ class ReferenceTreeLaw(TreeLaw):
         by_leaf = []
         for stratum, partition in enumerate(self.partitions):
             edges = self.base.time_at(partition.edges(self.base))[0]
-            by_leaf.append(np.diff(PseudoEvents.of(self.data, stratum, self.rule).before(edges)))
+            events = ReferenceEvents(self.data, self.settings.rule).of(stratum)
+            by_leaf.append(np.diff(events.before(edges)))
         counts = self.partition.nodes.counts_within(np.array(by_leaf)).clip(0)
-        counts[:, 0] = np.maximum(counts[:, 0], [self.rule.at_start, pseudo_events.BEYOND])
+        counts[:, 0] = np.maximum(counts[:, 0], [self.settings.rule.at_start, pseudo_events.BEYOND])
         return counts
 
     def _alpha(self, state: Draws) -> Array:
         return super()._alpha(state) + self._pseudo_counts
 
-    def curves(
-        self, draws: Draws, rows: Rows, request: CurveRequest, prior: bool = False
-    ) -> TreeCurves:
+    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> TreeCurves:
         """A question with a prior of its own moves the half event of the stored draws."""
-        tree, stratum = super().curves(draws, rows, request, prior), int(rows.stratum[0])
-        if prior or (not request.given and request.share == 1):
+        tree, stratum = super().curves(draws, rows, request), int(rows.stratum[0])
+        if request.from_prior or (not request.given and request.share == 1):
             return tree
         chance = uniforms(path_keys(draws["split_logit"][:, stratum, 0]), np.arange(2))
         masses, start = tree.log_masses.copy(), np.array([request.given or 0.0])
-        outcome, half = self._outcomes[stratum].at_midpoints(), self.rule.at_start
+        outcome, half = self._outcomes[stratum].at_midpoints(), self.settings.rule.at_start
         if request.share < 1:
             early = tree.partition.leaf_of(outcome.time[outcome.status > 0], self.base) == 0
             kept = half * request.share + early.sum() + self.precision

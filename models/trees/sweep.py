@@ -9,10 +9,12 @@ from ...core.bases.distributions import Base, log_mass
 from ...core.data.outcomes import Outcome
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled, inlined
-from ...core.numerics.streams import exponential, normal, softplus, uniform
-from ...core.numerics.vector_maths import clamped_exp, dot, positive_log, total_of
+from ...core.numerics.streams import exponential, normal, uniform
+from ...core.numerics.vector_maths import clamped_exp, dot, positive_log, softplus, total_of
 from ...samplers.splits import draw_logits
 from .partition import Nodes, Partition
+
+_BEFORE, _AFTER = range(2)
 
 
 class TreeData(NamedTuple):
@@ -37,12 +39,9 @@ class TreeData(NamedTuple):
         low = np.minimum(partition.leaf_of(left, base, "right")[0], high)
         start, stop = base.cumulative_hazard(left)[0], base.cumulative_hazard(right)[0]
         with np.errstate(invalid="ignore"):
-            low_share = np.exp(
-                log_mass(start, edges[low + 1]) - log_mass(edges[low], edges[low + 1])
-            )
-            high_share = np.exp(
-                log_mass(edges[high], stop) - log_mass(edges[high], edges[high + 1])
-            )
+            whole = log_mass(edges[:-1], edges[1:])
+            low_share = np.exp(log_mass(start, edges[low + 1]) - whole[low])
+            high_share = np.exp(log_mass(edges[high], stop) - whole[high])
         fills = (low == high) | ((low_share == 1) & (high_share == 1))
         node = np.where(fills, nodes.find(low, high + 1), -1)
         known = np.bincount(node[node >= 0], count[node >= 0], len(nodes.first)).astype(float)
@@ -62,16 +61,16 @@ def counts_by_branch(nodes: Nodes, by_node: Array) -> Array:
 
 @allocation_free
 def _cumulate(mass: Array, sums: Array) -> None:
-    """Row 0 gets the mass before each edge, and row 1 minus the mass after it.
+    """The rows of `sums` get the mass `_BEFORE` each edge, and minus that `_AFTER` it.
 
     Either gives the mass between two edges; the smaller does so without cancellation.
     """
     leaves, before, after = len(mass), 0.0, 0.0
-    sums[0, 0], sums[1, leaves] = 0.0, 0.0
+    sums[_BEFORE, 0], sums[_AFTER, leaves] = 0.0, 0.0
     for k in range(leaves):
         before += mass[k]
         after -= mass[leaves - 1 - k]
-        sums[0, k + 1], sums[1, leaves - 1 - k] = before, after
+        sums[_BEFORE, k + 1], sums[_AFTER, leaves - 1 - k] = before, after
 
 
 @inlined
@@ -79,13 +78,10 @@ def _span(
     mass: Array, sums: Array, low: int, high: int, first: float, last: float
 ) -> tuple[int, float, float]:
     """The better row of `sums` for an observation, its start in that row, and its mass."""
-    row = 1 if sums[0, low] > 0.5 else 0
+    row = _AFTER if sums[_BEFORE, low] > 0.5 else _BEFORE
     between = sums[row, high] - sums[row, low + 1]
-    return (
-        row,
-        sums[row, low + 1] - first * mass[low],
-        first * mass[low] + between + last * mass[high],
-    )
+    early = first * mass[low]
+    return row, sums[row, low + 1] - early, early + between + last * mass[high]
 
 
 @allocation_free

@@ -1,17 +1,23 @@
 """What all plots share: an ArviZ `PlotCollection` on Matplotlib, and one look."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+
+type Plot = PlotCollection
+
 COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#7F7F7F", "#882255")
 """Okabe and Ito's palette, which stays distinct for colour-blind readers, and two more."""
 REFERENCE = "#B2182B"
+SHADE = {"color": COLORS[0], "alpha": 0.2, "lw": 0}
 _MOST_PANELS = 24
 
 
-def panels(rows: int, columns: int, size: tuple[float, float], **figure: Any) -> tuple[Any, Any]:
+def panels(rows: int, columns: int, size: tuple[float, float], **figure: Any) -> tuple[Plot, Any]:
     """A `PlotCollection` with a grid of empty plots, and those plots as a 2-D array."""
     import arviz_plots  # slow to import, and not needed until something is drawn
 
@@ -27,7 +33,7 @@ def panels(rows: int, columns: int, size: tuple[float, float], **figure: Any) ->
     return collection, axes
 
 
-def wrapped(count: int, what: str) -> tuple[Any, list[Any]]:
+def wrapped(count: int, what: str) -> tuple[Plot, list[Any]]:
     """A collection of `count` plots, three to a row."""
     if count > _MOST_PANELS:
         raise ValueError(

@@ -1,8 +1,7 @@
 """Plots of posterior curves. Each returns an ArviZ `PlotCollection`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -12,65 +11,97 @@ from ...core.numerics.arrays import Array
 from .. import functionals
 from ..bands import band, posterior_median
 from ..classical import classical_curve, group_of
+from ..fit import FitLike
+from ..newdata import NewData
 from ..query import Query, default_times
-from .canvas import COLORS, literal, panels
+from .canvas import COLORS, SHADE, Plot, literal, panels
 
 _MOST_MARKS = 300
 
 
-@dataclass(frozen=True)
-class _Style:
-    prob: float = 0.95
-    simultaneous: bool = False
-    paths: int = 0
-    classical: bool = True
-    censoring: bool = True
-    at_risk: bool = True
-    until: float | None = None
-    given: float | None = None
+class _Style(NamedTuple):
+    prob: float
+    simultaneous: bool
+    paths: int
+    classical: bool
+    censoring: bool
+    at_risk: bool
+    until: float | None
+    given: float | None
 
 
-def plot_survival(fit: Any, newdata: Any = None, **options: Any) -> Any:
+def plot_survival(
+    fit: FitLike,
+    newdata: NewData = None,
+    *,
+    prob: float = 0.95,
+    simultaneous: bool = False,
+    paths: int = 0,
+    classical: bool = True,
+    censoring: bool = True,
+    at_risk: bool = True,
+    until: float | None = None,
+    given: float | None = None,
+) -> Plot:
     """Plot the posterior median of S(t) with a credible band.
 
     Parameters
     ----------
-    prob : float, default 0.95
-    simultaneous : bool, default False
+    simultaneous
         Whether the band holds whole paths, and not each time separately.
-    paths : int, default 0
+    paths
         How many sample paths to show for each curve.
-    classical : bool, default True
+    classical
         Dash in Kaplan–Meier, or Turnbull's estimate, where a curve is that of a group of the data;
         otherwise the Cox model's estimate.
-    censoring, at_risk : bool, default True
+    censoring, at_risk
         Mark the censoring times, and tabulate those at risk, for curves of groups of the data.
-    until : float, optional
+    until
         Where to stop. By default each curve stops at the end of its own follow-up.
-    given : float, optional
+    given
         Condition on survival past this time.
     """
-    return _plot(fit, newdata, functionals.survival, "Survival probability", _Style(**options))
+    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given)
+    return _plot(Query(fit, newdata, given), functionals.survival, style)
 
 
-def plot_cumulative_hazard(fit: Any, newdata: Any = None, **options: Any) -> Any:
+def plot_cumulative_hazard(
+    fit: FitLike,
+    newdata: NewData = None,
+    *,
+    prob: float = 0.95,
+    simultaneous: bool = False,
+    paths: int = 0,
+    classical: bool = True,
+    censoring: bool = True,
+    at_risk: bool = True,
+    until: float | None = None,
+    given: float | None = None,
+) -> Plot:
     """Plot Λ(t), with Nelson–Aalen as the classical estimate. Options are as in `plot_survival`."""
-    return _plot(
-        fit, newdata, functionals.cumulative_hazard, "Cumulative hazard", _Style(**options)
-    )
+    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given)
+    return _plot(Query(fit, newdata, given), functionals.cumulative_hazard, style)
 
 
-def plot_cumulative_incidence(fit: Any, newdata: Any = None, **options: Any) -> Any:
+def plot_cumulative_incidence(
+    fit: FitLike,
+    newdata: NewData = None,
+    *,
+    prob: float = 0.95,
+    simultaneous: bool = False,
+    paths: int = 0,
+    classical: bool = True,
+    censoring: bool = True,
+    at_risk: bool = True,
+    until: float | None = None,
+    given: float | None = None,
+) -> Plot:
     """Plot each cause's incidence, with Aalen–Johansen. Options are as in `plot_survival`."""
-    return _plot(
-        fit, newdata, functionals.cumulative_incidence, "Cumulative incidence", _Style(**options)
-    )
+    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given)
+    return _plot(Query(fit, newdata, given), functionals.cumulative_incidence, style)
 
 
-def _plot(
-    fit: Any, newdata: Any, functional: Callable[..., xr.DataArray], title: str, style: _Style
-) -> Any:
-    query = Query(fit, newdata, style.given)
+def _plot(query: Query, functional: Callable[..., xr.DataArray], style: _Style) -> Plot:
     labels, data = query.selection.labels, query.fit.law.data
     if len(labels) > len(COLORS):
         raise ValueError(
@@ -78,9 +109,8 @@ def _plot(
         )
     end = float(query.follow_up.max() if style.until is None else style.until)
     ends = query.follow_up if style.until is None else np.full(len(labels), end)
-    times = np.union1d(
-        default_times(query.fit, query.start, end, 300), np.linspace(query.start, end, 150)
-    )
+    observed = default_times(query.fit, query.start, end, 300)
+    times = np.union1d(observed, np.linspace(query.start, end, 150))
     query.warn_past_follow_up(ends > query.follow_up, f"Time {end:g} is")
     draws = functional(query.fit, times, query.selection.unchecked(), given=style.given)
     draws = draws if "cause" in draws.dims else draws.expand_dims(cause=[""], axis=-1)
@@ -94,77 +124,57 @@ def _plot(
     )
     smooth = query.fit.law.has_density or data.outcome.has_intervals
     overlay = None
-    for index, label in enumerate(labels):
+    for index in range(len(labels)):
         own = draws.isel(curve=index, time=times <= ends[index])
-        found = (
-            classical_curve(query, index, str(draws.name), own["time"].values)
-            if style.classical
-            else None
-        )
+        asked = query, index, str(draws.name), own["time"].values
+        found = classical_curve(*asked) if style.classical else None
         for column, plot in enumerate(axes[0]):
             curve = own.isel(cause=column)
-            _draw_curve(plot, curve, literal(label), COLORS[index], style, smooth, groups[index])
+            _draw_curve(plot, curve, index, style, smooth, groups[index])
             if found:
                 overlay, steps = found[0], "default" if found[0] == "Turnbull" else "steps-post"
-                plot.plot(
-                    curve["time"],
-                    found[1][:, column],
-                    "--",
-                    color=COLORS[index],
-                    lw=1,
-                    drawstyle=steps,
-                )
+                line = {"color": COLORS[index], "lw": 1, "drawstyle": steps}
+                plot.plot(curve["time"], found[1][:, column], "--", **line)
     for plot, cause in zip(axes[0], draws["cause"].values, strict=True):
-        plot.set(
-            xlabel=literal(data.time_name), xlim=(query.start, end + 0.02 * (end - query.start))
-        )
+        plot.set_xlabel(literal(data.time_name))
+        plot.set_xlim(query.start, end + 0.02 * (end - query.start))
         plot.set_title(literal(f"cause {cause}") if cause else "", fontsize="medium")
         plot.tick_params(labelbottom=True)
-    axes[0, 0].set_ylabel(
-        title + ("" if style.given is None else f", given survival to {style.given:g}")
-    )
+    since = "" if style.given is None else f", given survival to {style.given:g}"
+    title = str(draws.name).replace("_", " ").replace("survival", "survival probability")
+    axes[0, 0].set_ylabel(title.capitalize() + since)
     axes[0, 0].set_ylim(0, 1.02 if draws.name == "survival" else None)
     if overlay:
         axes[0, -1].plot([], [], "--", color="0.3", lw=1, label=overlay)
     kind = "simultaneous" if style.simultaneous else "pointwise"
     source = "Prior" if query.fit.is_prior else "Posterior"
     heading = f"{source} median, {100 * style.prob:g}% {kind} band\n{query.selection.note}".strip()
-    axes[0, -1].legend(
-        title=heading, frameon=False, fontsize="small", title_fontsize="small", alignment="left"
-    )
+    small = {"fontsize": "small", "title_fontsize": "small"}
+    axes[0, -1].legend(title=heading, frameon=False, alignment="left", **small)
     for table, plot in zip(axes[1] if tabulate else (), axes[0], strict=False):
         _draw_at_risk(table, plot.get_xticks(), (query.start, end), groups, labels)
     return collection
 
 
 def _draw_curve(
-    plot: Any,
-    draws: xr.DataArray,
-    label: str,
-    color: str,
-    style: _Style,
-    smooth: bool,
-    group: Outcome | None,
+    plot: Any, draws: xr.DataArray, index: int, style: _Style, smooth: bool, group: Outcome | None
 ) -> None:
-    times = draws["time"].values
+    times, color, label = draws["time"].values, COLORS[index], literal(draws["curve"].item())
     median = posterior_median(draws)
     bounds = band(draws, style.prob, style.simultaneous)
     steps = "default" if smooth else "steps-post"
-    plot.fill_between(
-        times, *bounds.values.T, step=None if smooth else "post", color=color, alpha=0.18, lw=0
-    )
+    shade = SHADE | {"color": color}
+    plot.fill_between(times, *bounds.values.T, step=None if smooth else "post", **shade)
     paths = draws.values.reshape(-1, len(times))
     for path in paths[np.linspace(0, len(paths) - 1, style.paths).astype(int)]:
         plot.plot(times, path, color=color, lw=0.5, alpha=0.35, drawstyle=steps)
     plot.plot(times, median, color=color, lw=1.8, drawstyle=steps, label=label)
     if style.censoring and group is not None:
-        marks = np.unique(
-            group.time[(group.status == 0) & (group.time > group.entry) & (group.time <= times[-1])]
-        )
+        is_marked = (group.status == 0) & (group.time > group.entry) & (group.time <= times[-1])
+        marks = np.unique(group.time[is_marked])
         marks = marks[:: 1 + len(marks) // _MOST_MARKS]
-        plot.plot(
-            marks, median.values[np.searchsorted(times, marks, "right") - 1], "|", color=color, ms=7
-        )
+        heights = median.values[np.searchsorted(times, marks, "right") - 1]
+        plot.plot(marks, heights, "|", color=color, ms=7)
 
 
 def _draw_at_risk(
@@ -177,13 +187,7 @@ def _draw_at_risk(
             entered = (group.entry < tick) | ((group.entry == tick) & (tick == span[0]))
             count = np.sum(entered & (group.time >= tick) & (group.time > group.entry))
             table.text(
-                tick,
-                row,
-                f"{count:,}",
-                ha="center",
-                va="center",
-                color=COLORS[row],
-                fontsize="small",
+                tick, row, f"{count:,}", ha="center", va="center", c=COLORS[row], size="small"
             )
     table.set_yticks(range(len(labels)), list(map(literal, labels)), fontsize="small")
     table.set_ylim(len(labels) - 0.5, -0.5)

@@ -9,6 +9,8 @@ from scipy import optimize, stats
 import bnpsurv as bs
 from bnpsurv.diagnostics import aalen_johansen, cox, kaplan_meier, nelson_aalen, turnbull
 
+pytestmark = pytest.mark.quick
+
 
 def test_kaplan_meier_and_nelson_aalen_against_r(leukemia):
     estimate = kaplan_meier("Surv(weeks, relapse) ~ arm", leukemia)

@@ -1,12 +1,13 @@
+import re
+
 import numpy as np
 import pytest
-from helpers import SMALL, assert_mean, quick
+from helpers import BIASED_JUMPS, SMALL, assert_mean, quick
 from scipy import stats
 
 import bnpsurv as bs
 from bnpsurv.diagnostics import Scenario, process_conditions, proportional_hazards
-
-pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
+from bnpsurv.posterior.fit import open_fit
 
 
 def test_karnofsky_score_is_flagged_as_by_cox_zph(veteran_fit):
@@ -32,7 +33,7 @@ def test_replicates_are_censored_like_the_data():
     frame = Scenario(censoring=0.5).simulate(3000, 1)
     fit = quick(bs.models.dirichlet_process("Surv(time, event)", frame))
     limits = bs.diagnostics.predictive_check._censoring_times(
-        bs.posterior.fit.open_fit(fit).law.data.outcome, np.random.default_rng(0)
+        open_fit(fit).law.data.outcome, np.random.default_rng(0)
     )
     times = bs.posterior_predictive(fit, 1)
     assert (times > limits).mean() == pytest.approx(
@@ -78,10 +79,27 @@ def test_conditions(process, holds):
     conditions = process_conditions(
         bs.models.neutral_to_the_right("Surv(t, e)", SMALL, process=process)
     )
-    assert conditions.a
     assert conditions.b == holds
 
 
+@pytest.mark.parametrize(
+    ("g", "zeta"),
+    [
+        (lambda t, x: (1 - x) ** -0.7, 0.3),
+        (lambda t, x: (1 - x) ** -0.95 / (1 - np.log1p(-x)), 0.05),
+        (lambda t, x: 2 * (1 - x), 2),
+        # A Lévy measure, as it is integrable at 1; but no power of 1 − x bounds it.
+        (lambda t, x: 1 / (1 - x) / (1 - np.log1p(-x)) ** 2, 0),
+    ],
+)
+def test_condition_a_is_computed_from_the_largest_jumps(g, zeta):
+    process = bs.processes.CustomProcess(g, 0.1, pieces=1)
+    found = process_conditions(bs.models.neutral_to_the_right("Surv(t, e)", SMALL, process=process))
+    assert found.a == (zeta > 0)
+    assert float(re.search(r"ζ = (-?\d+\.?\d*)", found.why_a)[1]) == pytest.approx(zeta, abs=0.002)
+
+
+@BIASED_JUMPS
 def test_the_bias_of_compound_poisson_in_standard_errors():
     frame = Scenario().simulate(2000, 1)
     table = bs.diagnostics.nelson_aalen("Surv(time, event)", frame).table

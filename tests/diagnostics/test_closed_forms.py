@@ -14,6 +14,8 @@ from bnpsurv.diagnostics import (
     small_concentration_limit,
 )
 
+pytestmark = pytest.mark.quick
+
 FORMULA = "Interval(left, right)"
 
 

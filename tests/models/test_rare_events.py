@@ -4,12 +4,12 @@ import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from every_model import COX_FACTORIES, FACTORIES
 from helpers import assert_mean, assert_moments, intake, quick, sample
 from scipy import special, stats
 
 import bnpsurv as bs
-from benchmarks.factories import COX_FACTORIES, FACTORIES
-from bnpsurv.core.bases.pseudo_events import RULE, PseudoEvents
+from bnpsurv.core.bases.pseudo_events import RULE, ReferenceEvents
 from bnpsurv.core.curves.interface import CurveRequest
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are no events", "ignore:The data show sep")
@@ -98,9 +98,9 @@ def test_pseudo_events_of_a_case_worked_by_hand():
     time = np.repeat([2.0, 2, 3, 4], [20, 40, 38, 2])
     data = intake("Surv(a, t, e)", {"a": np.arange(100) % 2, "t": time, "e": np.arange(100) < 20})
     times = np.array([0, 0.5, 1, 1.5, 2, 2.5, 4])
-    found = PseudoEvents.of(data, 0, RULE).before(times)
+    found = ReferenceEvents(data, RULE).of(0).before(times)
     np.testing.assert_allclose(found, [0, 0.25, 0.25, 0.5, 0.5, 0.67, 0.67], atol=1e-8)
-    found = PseudoEvents.of(data, 0, RULE, given=2.0).before(times)
+    found = ReferenceEvents(data, RULE).of(0, given=2.0).before(times)
     np.testing.assert_allclose(found, [0, 0, 0, 0, 0, 0.5, 0.5], atol=1e-8)
 
 
@@ -195,7 +195,7 @@ def test_the_default_tree_against_importance_sampling_from_its_prior():
 
 def test_the_rate_past_follow_up_does_not_depend_on_given(veteran):
     data = intake("Surv(time, status)", veteran)
-    rates = {PseudoEvents.of(data, 0, RULE, given).last_rate for given in (None, 998, 999, 2000)}
+    rates = {ReferenceEvents(data, RULE).of(0, given).last_rate for given in (None, 998, 999, 2000)}
     assert len(rates) == 1
 
 

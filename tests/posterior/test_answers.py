@@ -4,10 +4,12 @@ import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import quick, sample
+from every_model import FACTORIES
+from helpers import axes_of, quick, sample
 
 import bnpsurv as bs
-from benchmarks.factories import FACTORIES
+
+pytestmark = pytest.mark.quick
 
 ARMS = {"arm": ["6-MP", "placebo"]}
 
@@ -97,8 +99,11 @@ def test_the_summary(fit):
 @pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")
 def test_arviz_reads_the_fit(fit):
     assert az.summary(fit, var_names="beta").index.tolist() == ["beta[arm[placebo]]"]
-    assert az.plot_trace(fit).viz["figure"].item().axes
-    assert az.plot_forest(fit, var_names="beta").viz["figure"].item().axes
+    beta = fit["posterior"]["beta"].values[..., 0]
+    traces = axes_of(az.plot_trace(fit, var_names="beta"))[0].lines
+    np.testing.assert_array_equal([line.get_ydata() for line in traces], beta)
+    forest = axes_of(az.plot_forest(fit, var_names="beta", combined=True, point_estimate="mean"))
+    assert forest[-1].collections[-1].get_offsets()[0, 0] == pytest.approx(beta.mean())
 
 
 def test_the_plot_shows_the_posterior_the_classical_estimate_and_those_at_risk(fit, leukemia):

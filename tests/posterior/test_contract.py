@@ -4,19 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import assert_same_mean, quick, sample
+from every_model import FACTORIES
+from helpers import PAST_FOLLOW_UP, assert_same_mean, quick, sample
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
 import bnpsurv as bs
-from benchmarks.factories import FACTORIES
 from bnpsurv.core.numerics.messages import silenced
 
-pytestmark = [
-    pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning"),
-    pytest.mark.parametrize("name", FACTORIES),
-]
+pytestmark = pytest.mark.parametrize("name", FACTORIES)
 ARMS = {"arm": ["6-MP", "placebo"]}
 FORMULA = "Surv(weeks, relapse) ~ arm"
 
@@ -31,6 +28,7 @@ def answers(fit, newdata=ARMS):
     ]
 
 
+@PAST_FOLLOW_UP
 def test_each_draw_is_one_path(leukemia, name):
     fit, times = quick(FACTORIES[name](FORMULA, leukemia), 12), np.linspace(0, 30, 30_001)
     curves = bs.survival(fit, times, ARMS)
@@ -65,6 +63,7 @@ def test_given_is_a_ratio_under_a_prior_of_ones_own(leukemia, name):
     np.testing.assert_allclose(bs.survival(fit, 15, ARMS, given=3), curves[..., 1] / curves[..., 0])
 
 
+@PAST_FOLLOW_UP
 def test_answers_survive_saving_selecting_and_other_rows(leukemia, name, tmp_path):
     fit = quick(FACTORIES[name](FORMULA, leukemia))
     fit.to_netcdf(tmp_path / "fit.nc")

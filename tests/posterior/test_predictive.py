@@ -1,14 +1,12 @@
 import arviz as az
 import numpy as np
 import pytest
-from helpers import assert_mean, quick, sample
+from every_model import FACTORIES
+from helpers import PAST_FOLLOW_UP, assert_mean, quick, sample
 from scipy import stats
 
 import bnpsurv as bs
-from benchmarks.factories import FACTORIES
 from bnpsurv.diagnostics import Scenario
-
-pytestmark = pytest.mark.filterwarnings("ignore::bnpsurv.PriorWarning")
 
 
 @pytest.mark.parametrize(
@@ -28,6 +26,7 @@ def test_predicted_times_come_after_entry():
 
 
 @pytest.mark.parametrize("name", ["beta", "Pólya tree", "lognormal mixture"])
+@PAST_FOLLOW_UP
 def test_scores_are_probabilities_of_common_intervals(leukemia, name):
     fit = bs.compute_log_likelihood(quick(FACTORIES[name]("Surv(weeks, relapse) ~ arm", leukemia)))
     scores = fit["log_likelihood"]["outcome"]
@@ -57,6 +56,7 @@ def test_a_cause_is_scored_by_its_incidence():
     np.testing.assert_allclose(np.exp(scores.sel(subject=row)), expected[:, :, 0, 0])
 
 
+@PAST_FOLLOW_UP
 def test_loo_against_real_refits():
     frame = Scenario(coefficients=(0.7,)).simulate(60, 1)
     prior = {"base": stats.expon(), "coef_sd": 2, "reference": {"x1": 0}}

@@ -1,5 +1,6 @@
 import signal
 import threading
+from functools import partial
 
 import numpy as np
 import pymc as pm
@@ -8,6 +9,7 @@ from helpers import SMALL, assert_same_mean, sample
 
 import bnpsurv as bs
 from bnpsurv.core.numerics import progress
+from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.samplers import independence
 
 
@@ -29,7 +31,7 @@ def test_a_posterior_far_from_normal_falls_back_to_nuts():
         "e": rng.random(130) < 0.3,
         "g": np.minimum(np.arange(130) // 2, 40),
     }
-    with bs.core.numerics.messages.silenced():
+    with silenced():
         fit = sample(bs.models.beta_process("Surv(t, e) ~ C(g)", data, coef_sd=5), 100, tune=100)
     assert fit["posterior"].attrs["route"] == "pymc"
 
@@ -68,13 +70,27 @@ def test_a_runaway_concentration_is_reported_and_loses_no_draws():
     assert fit["posterior"]["path_seed"].shape == (2, 1000)
 
 
-def test_progress_appears_on_long_work_unless_switched_off(monkeypatch, capsys):
+def test_progress_appears_in_a_terminal_unless_switched_off_and_never_in_a_log(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_PATIENCE", 0)
     model = bs.models.polya_tree("Surv(t, e)", SMALL)
+    fit = sample(model, 500, progressbar=True)
+    assert not capsys.readouterr().err.strip()
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(progress, "Console", partial(progress.Console, force_terminal=True))
     sample(model, 500)
-    assert "Sampling" not in capsys.readouterr().err
+    with bs.hide_progress():
+        bs.survival(fit, 5)
+    assert not capsys.readouterr().err
     sample(model, 500, progressbar=True)
     assert "Sampling" in capsys.readouterr().err
+    bs.survival(fit, 5)
+    assert "Drawing curves" in capsys.readouterr().err
+
+
+def test_a_warning_points_at_the_users_line(veteran_fit):
+    with pytest.warns(bs.PriorWarning, match="past the end") as caught:
+        bs.summary(veteran_fit, tau=5000)
+    assert {warning.filename for warning in caught} == {__file__}
 
 
 def test_an_interrupt_stops_the_threads_and_leaves_the_model_usable():

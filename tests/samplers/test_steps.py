@@ -1,12 +1,12 @@
 import numpy as np
 import pymc as pm
 import pytest
+from every_model import FACTORIES
 from helpers import SMALL, SMALL_BASE, assert_mean, assert_same_mean, plain_pymc, sample
 from pymc.sampling.mcmc import assign_step_methods
 from scipy import special
 
 import bnpsurv as bs
-from benchmarks.factories import FACTORIES
 from bnpsurv.samplers import (
     CensoredPolyaTreeStep,
     ExponentialGammaStep,
@@ -30,6 +30,7 @@ from bnpsurv.samplers import (
         ("exponential", {}, {ExponentialGammaStep}),
     ],
 )
+@pytest.mark.quick
 def test_steps_assign_themselves(name, prior, steps):
     assert set(assign_step_methods(FACTORIES[name]("Surv(t, e)", SMALL, **prior))[1]) == steps
 

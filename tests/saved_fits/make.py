@@ -4,6 +4,7 @@ Run it once for each new format version. A file that exists is never written aga
 """
 
 import sys
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,27 @@ def own_predictor(formula, data):
         effect = pm.Normal("effect")
         bs.models.proportional_hazards(formula, data, effect * (data["karno"].to_numpy() / 20 - 3))
     return model
+
+
+@dataclass(frozen=True)
+class Tilted(bs.processes.GammaProcess):
+    name = "tilted gamma"
+    extra: float = 0.0
+
+    def scale_and_tilt(self, values):
+        return values["concentration"], values["concentration"] + self.extra
+
+
+@dataclass(frozen=True)
+class Hinge(bs.CustomTerm):
+    columns = ("karno",)
+    knot: float
+
+    def priors(self):
+        return {"slope": pm.Normal.dist(0, 0.1)}
+
+    def value(self, draws, karno):
+        return draws["slope"] * np.maximum(self.knot - karno, 0)
 
 
 CASES = {
@@ -87,6 +109,15 @@ CASES = {
         partial(bs.models.stick_breaking, kernel="lognormal"),
         "veteran",
         "Surv(time, status) ~ age + karno",
+    ),
+    "own_process": (
+        partial(bs.models.neutral_to_the_right, process=Tilted(pm.Gamma.dist(2, 1), extra=3.0)),
+        *ARMS,
+    ),
+    "own_term": (
+        partial(bs.models.neutral_to_the_right, process=Tilted(), terms=[Hinge(50)]),
+        "veteran",
+        "Surv(time, status) ~ age",
     ),
     "tree_questions": (bs.models.polya_tree, *GROUPS),
     "sticks_questions": (bs.models.stick_breaking, *GROUPS),

@@ -10,21 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...numerics.arrays import MOST_COEFFICIENTS
 from ...numerics.messages import listing
 from ..columns import as_factor, combine, label, match_levels
-from .values import (
-    MOST_COEFFICIENTS,
-    Coded,
-    Contrast,
-    Value,
-    column,
-    examples,
-    flag,
-    listed,
-    number,
-    plain,
-    whole,
-)
+from .values import Coded, Contrast, Value, column, examples, flag, listed, number, plain, whole
 
 type State = dict[str, Any]
 TREATMENT = Contrast("treatment", {})

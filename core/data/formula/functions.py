@@ -8,21 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...numerics.arrays import Array
+from ...numerics.arrays import MOST_COEFFICIENTS, Array
 from .factors import position
-from .values import (
-    MOST_COEFFICIENTS,
-    Value,
-    examples,
-    flag,
-    holds_text,
-    listed,
-    number,
-    numbers,
-    plain,
-    truth,
-    whole,
-)
+from .values import Value, examples, flag, holds_text, listed, number, numbers, plain, truth, whole
 
 _LONGEST_LIST = 50_000
 
@@ -150,21 +138,9 @@ UNARY: dict[str, Callable[[Value], Value]] = {
     "-": lambda x: -x if isinstance(x, int) else 0.0 - numbers(x),
     **dict.fromkeys(("!", "~"), lambda x: ~truth(x)),
 }
-ONE_ARGUMENT = (
-    "abs",
-    "ceil",
-    "cos",
-    "exp",
-    "floor",
-    "log10",
-    "log1p",
-    "log2",
-    "sin",
-    "sqrt",
-    "tanh",
-)
+ONE_INPUT = ("abs", "ceil", "cos", "exp", "floor", "log10", "log1p", "log2", "sin", "sqrt", "tanh")
 NUMPY: dict[str, Callable[..., Value]] = {
-    **{name: _elementwise(getattr(np, name)) for name in ONE_ARGUMENT},
+    **{name: _elementwise(getattr(np, name)) for name in ONE_INPUT},
     "clip": _clip,
     "isin": _is_in,
     "log": _log,

@@ -18,7 +18,7 @@ from ..columns import Column, is_flag, match_levels
 from .factors import FACTORS, State
 from .functions import BINARY, ROW_BY_ROW, UNARY
 from .transforms import TRANSFORMS
-from .tree import COLON, COMPARE, Call, Chain, Literal, Name, Node, Unary, binding, walk
+from .tree import Call, Chain, Literal, Name, Node, Rank, Unary, binding, walk
 from .values import Basis, Coded, Value, examples
 
 _REMEMBERING = FACTORS | TRANSFORMS
@@ -46,7 +46,7 @@ _EQUIVALENTS = {
 
 def check_functions(*nodes: Node) -> None:
     """Refuse any function that the interpreter does not have."""
-    if sum(binding(node) == COLON for node in walk(*nodes)) > _MOST_RANGES:
+    if sum(binding(node) == Rank.COLON for node in walk(*nodes)) > _MOST_RANGES:
         raise ValueError(f"A formula takes at most {_MOST_RANGES} ranges such as 1:3.")
     for node in walk(*nodes):
         if isinstance(node, Call) and node.function not in FUNCTIONS:
@@ -60,7 +60,7 @@ def check_functions(*nodes: Node) -> None:
                 f"{shortened(node.text)!r} is not allowed in a formula. "
                 + advice.replace("{x}", first)
             )
-        if isinstance(node, Chain) and binding(node) == COMPARE and len(node.operators) > 1:
+        if isinstance(node, Chain) and binding(node) == Rank.COMPARE and len(node.operators) > 1:
             raise ValueError(
                 f"{shortened(node.text)!r} chains comparisons. Put each in parentheses, and join "
                 "them with &, as in (1 < x) & (x < 2)."
@@ -124,9 +124,8 @@ class Interpreter:
             self._room -= len(value.fields) - value.spans_intercept
         if isinstance(value, Coded):
             return replace(value, factor=_with_fitted_levels(node, value.factor, state))
-        return (
-            _with_fitted_levels(node, value, state) if isinstance(value, pd.Categorical) else value
-        )
+        is_factor = isinstance(value, pd.Categorical)
+        return _with_fitted_levels(node, value, state) if is_factor else value
 
 
 _signature = cache(inspect.signature)

@@ -59,8 +59,9 @@ class Covariates:
         context = {f"f{i}": _for_formulaic(self._factors[i], v) for i, v in enumerate(values)}
         options = {} if self._spec else {"na_action": "ignore", "output": "numpy"}
         with np.errstate(all="ignore"):
+            blank = pd.DataFrame(index=range(len(positions)))
             coded = (self._spec or self._formula()).get_model_matrix(
-                pd.DataFrame(index=range(len(positions))), context=context, **options
+                blank, context=context, **options
             )
         if self._spec is None:
             self._spec = coded.model_spec
@@ -100,9 +101,8 @@ class Covariates:
         for number, term in enumerate((*self._margins, *self._terms)):
             optional = [place for place in self._places(term) if spans[place]]
             full, crossed = frozenset(self._places(term)), optional[: _MOST_CROSSED_FACTORS + 1]
-            left_out = (
-                part for size in range(len(crossed) + 1) for part in combinations(crossed, size)
-            )
+            sizes = range(len(crossed) + 1)
+            left_out = (part for size in sizes for part in combinations(crossed, size))
             parts = {full.difference(part) for part in left_out} - seen
             if len(parts) > _MOST_MARGINS:  # formulaic's work on them grows as their cube
                 raise ValueError(

@@ -61,12 +61,9 @@ class OutcomeCall:
         slots = ("time", "time2", "event") if self.form == "Surv" else ()
         named = [keywords.pop(slot, None) or (rest.pop(0) if rest else None) for slot in slots]
         self.arguments = [*filter(None, named), *rest]
-        if (
-            keywords
-            or len(self.arguments) not in _COUNTS.get((self.form, self.type), ())
-            or (named and not named[0])
-            or not all(map(columns_in, self.arguments))
-        ):
+        is_counted = len(self.arguments) in _COUNTS.get((self.form, self.type), ())
+        names_columns = all(map(columns_in, self.arguments))
+        if keywords or (named and not named[0]) or not (is_counted and names_columns):
             _refuse_form(call)
         if self.type == "interval2":
             self.form, self.type = "Interval", ""
@@ -86,9 +83,7 @@ class OutcomeCall:
         if self.form != "Interval":
             return union(parts)
         left, right = (np.any([*part.values()], axis=0) for part in parts)
-        shared = {
-            name: mask for name, mask in union(parts).items() if all(name in p for p in parts)
-        }
+        shared = {k: mask for k, mask in union(parts).items() if all(k in p for p in parts)}
         return shared | {" and ".join(self.names): left & right}
 
     def exit_columns(self) -> set[str]:
@@ -113,9 +108,8 @@ class OutcomeCall:
             self._refuse_censoring_flag(codes)
             if self.type in _CODED_INTERVALS:
                 return self._coded_intervals(times, codes, positions)
-            status, causes = (
-                self._causes(codes) if self._has_causes(codes) else (self._events(codes), ())
-            )
+            has_causes = self._has_causes(codes)
+            status, causes = self._causes(codes) if has_causes else (self._events(codes), ())
         times = merge_ties([self._checked(index, v, positions) for index, v in enumerate(times)])
         time = times[-1]
         entry = times[0] if len(times) == 2 else np.full(len(time), NO_ENTRY)
@@ -136,12 +130,8 @@ class OutcomeCall:
         def compute(node: Node, given: Mapping[str, Column]) -> Array:
             return as_numbers(node.text, Interpreter().rows(node, given))
 
-        errors = [
-            rounding_error(
-                partial(compute, node), {k: columns[k] for k in columns_in(node)}, single
-            )
-            for node in self._times
-        ]
+        used = {node: {k: columns[k] for k in columns_in(node)} for node in self._times}
+        errors = [rounding_error(partial(compute, t), used[t], single) for t in self._times]
         return merge_within([compute(node, columns) for node in self._times], errors)
 
     def _checked(self, index: int, times: Array, positions: Array, open_end: bool = False) -> Array:
@@ -189,8 +179,8 @@ class OutcomeCall:
         if levels[0] != "0" and not _sounds_like_no_event(levels[0]):
             cause = f"{(factor_argument(node) or node).source}, censored={_shown(codes)[0]}"
             raise ValueError(
-                f"{self.names[-1]!r} has the levels {listing(levels)}, and R would take the first for "
-                f"censoring. Name that code, as in {self._rewritten(cause, 'CompetingRisks')}."
+                f"{self.names[-1]!r} has the levels {listing(levels)}, and R would take the first "
+                f"for censoring. Name that code, as in {self._rewritten(cause, 'CompetingRisks')}."
             )
         self.censored = levels[0]
         return True
@@ -215,7 +205,7 @@ class OutcomeCall:
         if censored not in levels:
             message = (
                 f"No row of {self.names[-1]!r} has the censoring code {censored}, so all of "
-                f"{listing(levels)} would be causes. Name the code with CompetingRisks(…, censored=…)."
+                f"{listing(levels)} would be causes. Name the code: CompetingRisks(…, censored=…)."
             )
             if is_text(codes):
                 raise ValueError(message)

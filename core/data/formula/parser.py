@@ -9,21 +9,7 @@ from typing import NoReturn
 
 from ...numerics.messages import listing, shortened
 from ..spelling import not_a_column
-from .tree import (
-    BINDING,
-    NOT,
-    OR,
-    POWER,
-    SIGN,
-    Call,
-    Chain,
-    Literal,
-    Name,
-    Node,
-    Unary,
-    columns_in,
-    quoted,
-)
+from .tree import BINDING, Call, Chain, Literal, Name, Node, Rank, Unary, columns_in, quoted
 
 LONGEST_FORMULA = 100_000
 DEEPEST_NESTING = 100
@@ -110,7 +96,7 @@ class _Parser:
         self.at += found
         return found
 
-    def _expression(self, least: int = OR) -> Node:
+    def _expression(self, least: int = Rank.OR) -> Node:
         self.depth += 1
         if self.depth > DEEPEST_NESTING:
             self._refuse_depth()
@@ -120,7 +106,7 @@ class _Parser:
             while self.binding.get(operator := self._sign()) == level:
                 self.at += 1
                 operators.append(operator)
-                operands.append(self._expression(level + (level != POWER)))
+                operands.append(self._expression(level + (level != Rank.POWER)))
             left = Chain(tuple(operators), tuple(operands))
         self.depth -= 1
         return left
@@ -139,7 +125,7 @@ class _Parser:
         if kind != "sign":
             return self._name(text)
         if text not in _CLOSING:
-            return Unary(text, self._expression(NOT if text == "!" else SIGN))
+            return Unary(text, self._expression(Rank.NOT if text == "!" else Rank.SIGN))
         call = self._call(text + _CLOSING[text], _CLOSING[text])
         if len(call.args) != 1 or self._sign(-2) == ",":
             return call

@@ -6,7 +6,7 @@ from ...numerics.messages import listing, shortened
 from ..columns import Column, is_text
 from .parser import Syntax
 from .terms import Terms, factor_argument, joins_terms
-from .tree import COMPARE, POWER, SUM, Call, Chain, Literal, Name, Node, binding, columns_in, walk
+from .tree import Call, Chain, Literal, Name, Node, Rank, binding, columns_in, walk
 
 _HIGHEST_CROSSING = 10
 
@@ -28,9 +28,9 @@ def refuse_misleading_terms(syntax: Syntax, terms: Terms) -> None:
                 )
     for node in _joints(syntax.terms):
         first, *rest = node.operands
-        if binding(node) == SUM:
+        if binding(node) == Rank.SUM:
             continue
-        if binding(node) == POWER and joins_terms(first) and binding(first) == SUM:
+        if binding(node) == Rank.POWER and joins_terms(first) and binding(first) == Rank.SUM:
             if isinstance(rest[0], Literal) and float(rest[0].value or 0) > _HIGHEST_CROSSING:
                 raise ValueError(
                     f"{shortened(node.text)!r} crosses terms, up to the power {_HIGHEST_CROSSING}."
@@ -59,7 +59,9 @@ def refuse_doubtful_comparisons(
     """Comparisons that would quietly pick the wrong rows."""
     for part in walk(syntax.outcome, *terms.expressions):
         match part:
-            case Chain([operator], [left, right]) if binding(part) == COMPARE or operator == "%in%":
+            case Chain([operator], [left, right]) if (
+                binding(part) == Rank.COMPARE or operator == "%in%"
+            ):
                 pass
             case Call("isin" | "np.isin", _, _) if len(part.children) > 1:
                 operator, (left, right) = "%in%", part.children[:2]

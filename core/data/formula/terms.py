@@ -1,29 +1,14 @@
 """The right side of a formula, expanded into terms and sorted by their job."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NoReturn
 
+from ...numerics.arrays import MOST_COEFFICIENTS
 from ...numerics.messages import shortened
+from ..support import supporting
 from .interpreter import check_functions
-from .tree import (
-    AND,
-    COMPARE,
-    NOT,
-    OR,
-    POWER,
-    SUM,
-    Call,
-    Chain,
-    Literal,
-    Name,
-    Node,
-    Unary,
-    binding,
-    columns_in,
-    distinct,
-)
-from .values import MOST_COEFFICIENTS
+from .tree import Call, Chain, Literal, Name, Node, Rank, Unary, binding, columns_in, distinct
 
 type Term = tuple[Node, ...]
 """The factors of an interaction, or one alone."""
@@ -32,19 +17,14 @@ type _Terms = dict[frozenset[str], Term]
 _TERM_OPERATORS = {"+", "-", "*", "/", ":", "%in%", "^", "**"}
 _MOST_TERMS = 2 * MOST_COEFFICIENTS
 _MOST_STEPS = 1_000_000
-_JOBS = {
-    "strata": "strata",
-    "offset": "offset",
-    "frailty": "frailty",
-    "frailty.gaussian": "frailty",
-}
+_JOBS = {job: job for job in ("strata", "offset", "frailty")} | {"frailty.gaussian": "frailty"}
 _NO_EFFECT = {"strata": ("shortlabel", "sep"), "frailty": ("sparse", "method"), "offset": ()}
 """Arguments of R's that change only its labels or its algorithm."""
 
 
 @dataclass
 class Terms:
-    """`special` has the expressions of strata, offsets and the frailty.
+    """`special` has the expressions of strata, offsets, the frailty and own terms' inputs.
 
     Without regression every factor is a stratum, and `plain_groups` has those not marked as one.
     `idle` has what a minus sign takes away from terms that do not hold it.
@@ -56,7 +36,7 @@ class Terms:
     idle: list[Node] = field(default_factory=list)
 
     @classmethod
-    def of(cls, side: Node, regression: bool) -> "Terms":
+    def of(cls, side: Node, regression: bool, inputs: Sequence[str] = ()) -> "Terms":
         expansion = _Expansion()
         terms = cls(idle=expansion.idle)
         for term in expansion.terms(side).values():
@@ -68,10 +48,11 @@ class Terms:
         terms.covariates.sort(key=lambda term: sum(not isinstance(n, Literal) for n in term))
         terms.special["strata"] = distinct(terms.special["strata"])
         check_functions(*terms.expressions)
+        terms.special["input"] = distinct(map(Name, inputs))
         if len(terms.special["frailty"]) > 1:
             raise ValueError(
                 "A formula takes one frailty(cluster). For more, write the linear predictor "
-                "yourself and pass it to bs.models.proportional_hazards."
+                f"yourself and pass it to bs.models.{supporting('own predictor')}."
             )
         return terms
 
@@ -139,9 +120,8 @@ def _arguments(node: Call, job: str) -> tuple[Node, ...]:
         if key in _NO_EFFECT[job] or (key in ("dist", "distribution") and is_normal):
             continue
         if job == "frailty":
-            _refuse(
-                node, "has options that we lack. The frailty is normal; frailty_sd= sets its prior"
-            )
+            reason = "has options that we lack. The frailty is normal; frailty_sd= sets its prior"
+            _refuse(node, reason)
         _refuse(node, "takes only columns")
     if not node.args or not all(map(columns_in, node.args)):
         _refuse(node, "needs columns as its arguments")
@@ -167,17 +147,14 @@ class _Expansion:
             return self.terms(node.operand) if node.operator == "+" else {}
         assert isinstance(node, Chain)
         left = self.terms(node.operands[0])
-        if binding(node) == POWER:
+        if binding(node) == Rank.POWER:
             return self._power(node, left)
         for operator, operand in zip(node.operators, node.operands[1:], strict=True):
             if operator == "+" and isinstance(operand, Unary) and operand.operator == "-":
                 operator, operand = "-", operand.operand
             right = self.terms(operand)
-            if (
-                operator == "-"
-                and operand.source not in ("0", "1")
-                and left.keys().isdisjoint(right)
-            ):
+            is_intercept = operand.source in ("0", "1")
+            if operator == "-" and not is_intercept and left.keys().isdisjoint(right):
                 self.idle.append(operand)
             left = self._apply(operator, left, right)
         return left
@@ -208,9 +185,8 @@ class _Expansion:
     def _power(self, node: Chain, base: _Terms) -> _Terms:
         exponent = node.operands[1]
         if not (isinstance(exponent, Literal) and type(exponent.value) is int and exponent.value):
-            _refuse(
-                node, f"crosses terms, and needs a whole number. For a power, write I({node.text})"
-            )
+            remedy = f"For a power, write I({node.text})"
+            _refuse(node, f"crosses terms, and needs a whole number. {remedy}")
         assert isinstance(exponent.value, int)
         result = base
         for _ in range(min(exponent.value, len(base)) - 1):
@@ -244,14 +220,16 @@ def _as_factor(node: Node) -> Node:
     match node:
         case Chain(["|"], [Literal(1), cluster]) if isinstance(cluster, Name | Call):
             return Call("frailty", (cluster,))
-        case Chain(operators, operands) if binding(node) == OR:
+        case Chain(operators, operands) if binding(node) == Rank.OR:
             if not all(map(_is_condition, operands)):
                 _refuse(node, "is not (1 | cluster), the one random effect that a formula takes")
-        case Chain(operators) if binding(node) not in (AND, COMPARE) and operators != ("%in%",):
+        case Chain(operators) if binding(node) not in (Rank.AND, Rank.COMPARE) and operators != (
+            "%in%",
+        ):
             _refuse(node, f"is arithmetic. Write I({shortened(node.text)})")
     if _is_condition(node):
         for child in node.children:
-            if binding(child) == SUM:
+            if binding(child) == Rank.SUM:
                 _refuse(node, "takes in a whole sum. Put the condition in I(…), as in I(x > 1) + z")
             if _is_condition(child):
                 _as_factor(child)
@@ -260,4 +238,4 @@ def _as_factor(node: Node) -> Node:
 
 def _is_condition(node: Node) -> bool:
     is_membership = isinstance(node, Chain) and node.operators == ("%in%",)
-    return binding(node) in (OR, AND, NOT, COMPARE) or is_membership
+    return binding(node) in (Rank.OR, Rank.AND, Rank.NOT, Rank.COMPARE) or is_membership

@@ -42,9 +42,8 @@ def _bounds(lower: Value, upper: Value, both: Value = None) -> dict[str, Any]:
 
 
 def _basis(fields: Mapping[int, Array], spans_intercept: bool = False) -> Basis:
-    return Basis(
-        np.array(list(fields.values()), ndmin=2).T, list(map(str, fields)), spans_intercept
-    )
+    matrix = np.array(list(fields.values()), ndmin=2).T
+    return Basis(matrix, list(map(str, fields)), spans_intercept)
 
 
 def _b_spline(
@@ -97,10 +96,8 @@ def _cubic_spline(
     elif constraints is not None and listed("constraints", constraints) != ["center"]:
         raise ValueError("constraints must be 'center', or a list of weights")
     options = _size(state, df, knots) | _bounds(lower_bound, upper_bound)
-    options |= {
-        "constraints": constraints,
-        "extrapolation": listed("extrapolation", extrapolation)[0],
-    }
+    options["constraints"] = constraints
+    options["extrapolation"] = listed("extrapolation", extrapolation)[0]
     return _basis(make(_finite(x), _state=state, **options))
 
 

@@ -3,18 +3,23 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 
-OR, AND, NOT, COMPARE, SUM, PRODUCT, SPECIAL, COLON, SIGN, POWER, ATOM = range(0, 110, 10)
-BINDING = {
-    "|": OR,
-    "&": AND,
-    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), COMPARE),
-    **dict.fromkeys(("+", "-"), SUM),
-    **dict.fromkeys(("*", "/", "//", "%"), PRODUCT),
-    **dict.fromkeys(("%in%", "%%", "%/%"), SPECIAL),
-    ":": COLON,
-    **dict.fromkeys(("^", "**"), POWER),
+
+class Rank(IntEnum):
+    OR, AND, NOT, COMPARE, SUM, PRODUCT, SPECIAL, COLON, SIGN, POWER, ATOM = range(0, 110, 10)
+
+
+BINDING: dict[str, int] = {
+    "|": Rank.OR,
+    "&": Rank.AND,
+    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), Rank.COMPARE),
+    **dict.fromkeys(("+", "-"), Rank.SUM),
+    **dict.fromkeys(("*", "/", "//", "%"), Rank.PRODUCT),
+    **dict.fromkeys(("%in%", "%%", "%/%"), Rank.SPECIAL),
+    ":": Rank.COLON,
+    **dict.fromkeys(("^", "**"), Rank.POWER),
 }
 """How tightly each operator binds. The order is R's."""
 
@@ -90,8 +95,8 @@ class Chain(Node):
 
 def binding(node: Node) -> int:
     if isinstance(node, Unary):
-        return NOT if node.operator == "!" else SIGN
-    return BINDING[node.operators[0]] if isinstance(node, Chain) else ATOM
+        return Rank.NOT if node.operator == "!" else Rank.SIGN
+    return BINDING[node.operators[0]] if isinstance(node, Chain) else Rank.ATOM
 
 
 def walk(*nodes: Node) -> Iterator[Node]:
@@ -115,7 +120,7 @@ def quoted(name: str) -> str:
 
 
 def _write(node: Node, quote: bool) -> str:
-    def part(child: Node, least: int = OR) -> str:
+    def part(child: Node, least: int = Rank.OR) -> str:
         text = child.source if quote else child.text
         return text if binding(child) >= least else f"({text})"
 
@@ -125,7 +130,7 @@ def _write(node: Node, quote: bool) -> str:
         case Literal(_, spelling):
             return spelling
         case Unary(operator, operand):
-            return operator + part(operand, SIGN)
+            return operator + part(operand, Rank.SIGN)
         case Call(function, bare=True):
             return function
         case Call("{}", [inner]) if not quote:
@@ -133,19 +138,20 @@ def _write(node: Node, quote: bool) -> str:
         case Call(function, args, keywords):
             items = ", ".join([*map(part, args), *(f"{k}={part(v)}" for k, v in keywords)])
             if function in ("[]", "()", "{}"):
-                return (
-                    function[0] + items + "," * ((function, len(args)) == ("()", 1)) + function[1]
-                )
+                comma = "," * ((function, len(args)) == ("()", 1))
+                return function[0] + items + comma + function[1]
             return f"{function}({items})"
     assert isinstance(node, Chain)
     level, (first, *rest) = binding(node), node.operands
 
     def side(child: Node, stays_bare: bool) -> str:
         # Comparisons keep their parentheses beside & and |, where R and Python disagree.
-        return part(child, ATOM if binding(child) == COMPARE else level + (not stays_bare))
+        return part(
+            child, Rank.ATOM if binding(child) == Rank.COMPARE else level + (not stays_bare)
+        )
 
-    parts = [side(first, level != POWER)]
+    parts = [side(first, level != Rank.POWER)]
     for operator, child in zip(node.operators, rest, strict=True):
         parts += [operator if operator in ("^", ":") else f" {operator} "]
-        parts += [side(child, level == POWER)]
+        parts += [side(child, level == Rank.POWER)]
     return "".join(parts)

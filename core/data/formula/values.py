@@ -16,9 +16,6 @@ from ...numerics.messages import listing, shortened
 from ..columns import is_text
 
 type Value = Any
-MOST_COEFFICIENTS = 2_000
-MOST_VALUES = 500_000_000
-"""The most numbers in a design matrix, or in the steps that compute it: 4 GB."""
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """Exact paths of a neutral-to-the-right process, as lists of jumps in y = −log(1 − x).
 
 Given the weights, the posterior is a jump at each death time, whose density is the integrand of
-`core.tie_integral`, plus the prior's jumps, each kept with probability exp(−y R(t)).
-A change to any random number used here changes the version in `samplers.storage.path_check`.
+`tie_integral`, plus the prior's jumps, each kept with probability exp(−y R(t)).
+A change to any random number used here changes the version in `path_check`.
 """
 
 import math
@@ -10,26 +10,24 @@ import math
 import numpy as np
 
 from ....core.curves.steps import LARGEST_JUMP
-from ....core.data.risk_sets import Layout, risk_sums
-from ....core.likelihoods.jump_density import GAMMA, TABLE, JumpDensity, log_factor, log_q
-from ....core.likelihoods.tie_integral import log_envelope, scan, workspace
+from ....core.data.risk_sets import Layout, risk_scratch, risk_sums
+from ....core.likelihoods.jump_density import (
+    GAMMA,
+    TABLE,
+    JumpDensity,
+    log_factor,
+    log_q,
+    mean_digamma,
+)
+from ....core.likelihoods.tie_integral import draw_jump, workspace
 from ....core.numerics.arrays import Array
 from ....core.numerics.compiling import allocation_free, compiled
-from ....core.numerics.streams import (
-    Key,
-    branch,
-    exponential,
-    gamma,
-    log_gamma,
-    softplus,
-    uniform,
-    uniform_at,
-)
+from ....core.numerics.streams import branch, exponential, gamma, log_gamma, uniform, uniform_at
 from ....core.numerics.vector_maths import (
     clamped_exp,
-    mean_digamma,
     one_minus_exp,
     positive_log,
+    softplus,
     total_of,
 )
 from .marginal import LONGEST_DECAY, exponentiate
@@ -57,32 +55,6 @@ def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array
 
 
 @allocation_free
-def _any_jump(
-    density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
-) -> float:
-    """Rejection from a staircase over the one-peaked density of log y."""
-    first, last, start, step, peak = scan(density, piece, rate, weights, work)
-    heights, totals, total = work[1], work[3], 0.0
-    for node in range(first, last - 1):
-        highest = max(heights[node], heights[node + 1])
-        if density.kind == TABLE:
-            low = math.ceil((start + node * step) * 100.0)
-            for point in range(low, math.floor((start + (node + 1) * step) * 100.0) + 1):
-                highest = max(highest, log_factor(density, piece, 0.01 * point))
-        heights[node] = highest + max(work[0, node], work[0, node + 1])
-        total += clamped_exp(heights[node] - peak)
-        totals[node] = total
-    while True:
-        node, target = first, uniform(stream) * total
-        while totals[node] < target:
-            node += 1
-        s = start + (node + uniform(stream)) * step
-        value = log_envelope(density, rate, weights, s, work[2]) + log_factor(density, piece, s)
-        if not -exponential(stream) > value - heights[node]:
-            return math.exp(s)
-
-
-@allocation_free
 def death_jump(
     density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
 ) -> float:
@@ -97,11 +69,13 @@ def death_jump(
         load = total_of(weights) + max(density.power, 0.0)
         if rate > 1.0 and shape * load < 4.0 * (rate - 0.5):
             return _small_jump(density, rate, weights, stream)
-    return _any_jump(density, piece, rate, weights, stream, work)
+    return draw_jump(density, piece, rate, weights, stream, work)
 
 
 @allocation_free
-def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, out: Array) -> None:
+def _untied_jumps(
+    density: JumpDensity, key: np.uint64, weight: Array, rate: Array, out: Array
+) -> None:
     """One cheap try at every death time at once, as if untied. Negative where it is undecided.
 
     The proposal is exponential, and is accepted at once if the uniform is under a lower bound.
@@ -119,7 +93,7 @@ def _untied_jumps(density: JumpDensity, key: Key, weight: Array, rate: Array, ou
 
 
 @allocation_free
-def _settle(density: JumpDensity, key: Key, k: int, weight: float, y: float) -> bool:
+def _settle(density: JumpDensity, key: np.uint64, k: int, weight: float, y: float) -> bool:
     """Decide a try of `_untied_jumps` by its exact acceptance probability."""
     e, lift = -positive_log(uniform_at(key, 2 * k)), 0.5 * min(density.power, 0.0)
     log_ratio = log_q(weight * y) + density.power * log_q(y) + lift * y
@@ -144,7 +118,7 @@ def draw_death_jumps(
     early, late = layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1]
     first_cell, last_cell = layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1]
     first_dead, first_survivor = layout.first_dead[early:late], layout.first_survivor[early:late]
-    weights, scratch, work = np.empty(high), np.empty((4, high + 1)), workspace(high - low)
+    weights, scratch, work = np.empty(high), risk_scratch(high), workspace(high - low)
     in_cell, surviving = np.empty(last_cell), np.empty(late)
     dying, rate, stream = np.empty(late - early), np.empty(late - early), np.empty(1, np.uint64)
     sizes, risk = np.empty((len(keys), late - early)), np.empty((len(keys), last_cell - first_cell))
@@ -189,19 +163,13 @@ def _envelope(
 
 @allocation_free
 def _propose(
-    density: JumpDensity,
-    tilt: float,
-    span: float,
-    split: float,
-    at_split: float,
-    small: bool,
-    stream: Array,
+    density: JumpDensity, tilt: float, below: tuple[float, float, float], small: bool, stream: Array
 ) -> tuple[float, float]:
     """A size from the envelope, and the log of the density's ratio to the envelope there.
 
-    `span` is how far below the split the sizes reach in log y, and `at_split` is log q there.
+    `below` has the split, log q there, and how far under it the sizes reach in log y.
     """
-    order = density.order
+    order, (split, at_split, span) = density.order, below
     if order > 1.0:
         return softplus(log_gamma(stream, order) - log_gamma(stream, tilt)), 0.0
     if not small:
@@ -226,22 +194,23 @@ def draw_other_jumps(
     piece_ends: Array,
     cell_ends: Array,
     risk: Array,
-    reach: Array,
+    window: Array,
+    depth: Array,
     overtime: int,
 ) -> tuple[Array, Array, Array, Array]:
     """The jumps away from the death times: offsets by draw, clock values, sizes, and where each
     draw's list was cut short (infinity if it was not).
 
-    Times are on the base's clock. `reach` is (draw, 3): a start, a horizon, and a total size
-    after the start that is enough. Past the horizon, `overtime` more proposals are tried. Each
-    unit of the clock has its own stream, so the jumps do not depend on how far one looks.
+    Times are on the base's clock. Each draw's `window` is a start and a horizon, and its `depth` a
+    total size after the start that is enough. Past the horizon, `overtime` more proposals are
+    tried. Each unit of the clock has its own stream, so jumps do not depend on how far one looks.
     """
     offsets, cut_short = np.zeros(len(keys) + 1, np.int64), np.full(len(keys), math.inf)
     clocks, sizes, stream = [0.0][:0], [0.0][:0], np.empty(1, np.uint64)
     for draw in range(len(keys)):
         own = draw if len(scale) > 1 else 0
         ends, at_risk = cell_ends[draw if len(cell_ends) > 1 else 0], risk[draw]
-        start, horizon, enough = reach[draw, 0], reach[draw, 1], reach[draw, 2]
+        start, horizon, enough = window[draw, 0], window[draw, 1], depth[draw]
         heaviest = 1.0
         for k in range(len(at_risk)):
             heaviest = at_risk[k] if at_risk[k] > heaviest else heaviest
@@ -257,21 +226,20 @@ def draw_other_jumps(
                 least *= math.exp(-min(high, LONGEST_DECAY))
             floor = 2.0**-53 / (heaviest + least)
             split, below, above = _envelope(density, top, least, floor)
-            span, at_split = math.log(split / floor), log_q(split)
+            lower = split, log_q(split), math.log(split / floor)
             stream[0] = branch(branch(branch(keys[draw], 2), piece), block)
             clock = low + exponential(stream) / (below + above)
             spare -= low >= horizon
             while clock < high:
                 small = uniform(stream) * (below + above) < below
-                y, log_ratio = _propose(density, least, span, split, at_split, small, stream)
+                y, log_ratio = _propose(density, least, lower, small, stream)
                 while cell < len(ends) and ends[cell] < clock:
                     cell += 1
                 if cell < len(ends):
                     log_ratio -= y * at_risk[cell]
                 if density.decays and clock < LONGEST_DECAY:
-                    log_ratio -= (
-                        clock - low + y * least * -one_minus_exp(clock - min(high, LONGEST_DECAY))
-                    )
+                    left = min(high, LONGEST_DECAY) - clock
+                    log_ratio -= clock - low - y * least * one_minus_exp(-left)
                 if density.kind == TABLE:
                     log_ratio += log_factor(density, piece, math.log(y))
                 if uniform(stream) < clamped_exp(log_ratio):

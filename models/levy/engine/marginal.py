@@ -6,19 +6,20 @@ where R(t) is the total weight exp(η) at risk, and J is in `tie_integral`.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from ....core.data.risk_sets import Layout, RiskSets, risk_sums, spread_to_rows
+from ....core.data.risk_sets import Layout, RiskSets, risk_scratch, risk_sums, spread_to_rows
 from ....core.likelihoods.jump_density import TABLE, JumpDensity, primitives, slope
 from ....core.likelihoods.tie_integral import log_tie_integral, workspace
-from ....core.numerics.arrays import Array, Draws
+from ....core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
 from ....core.numerics.compiling import allocation_free, compiled, inlined
 from ....core.numerics.vector_maths import clamped_exp, dot, positive_log, total_of
 from ..processes import LevyProcess
-from .wide_marginal import WIDEST_PREDICTOR, wide_log_likelihood
+from .wide_marginal import wide_log_likelihood
 
 LONGEST_DECAY = 600.0
 """exp(−A) stops falling here, short of underflow. Only its ratio to itself matters by then."""
@@ -33,6 +34,18 @@ class Cells(NamedTuple):
     constant: Array  # the part of log L that is free of the weights
 
 
+class _Scratch(NamedTuple):
+    weights: Array  # by row
+    own: Array  # by row: the derivative in a death's own η; empty where none is wanted
+    work: Array
+    surviving: Array  # by death time, as are the rest: R⁺
+    by_risk: Array  # the derivative in R⁺
+    dying: Array  # the first death's weight
+    rate: Array  # R⁺ and the tilt
+    values: Array
+    is_simple: Array  # one death in a large risk set
+
+
 class MarginalLikelihood:
     """log L for one cause, as a function of η in the order of `risk_sets.order`."""
 
@@ -45,10 +58,7 @@ class MarginalLikelihood:
         sets, density, base = self.risk_sets, self.process.density, self.process.base.at(draws)
         died, occupied = sets.layout.death_cell, sets.at_risk > 0
         start, end = base.cumulative_hazard(sets.start), base.cumulative_hazard(sets.end)
-        scale, tilt = (
-            np.take(part, self._piece, axis=1, mode="clip")
-            for part in self.process.scale_and_tilt(draws)
-        )
+        scale, tilt = (np.take(x, self._piece, 1, mode="clip") for x in self.process.at(draws))
         log_scale = np.log(scale[:, died])
         with np.errstate(invalid="ignore"):
             length = (end - start) * occupied
@@ -70,23 +80,18 @@ class MarginalLikelihood:
         constant = idle.sum(axis=1) + (log_scale + base.log_hazard(sets.death_time)).sum(axis=1)
         return Cells(self._piece, mass, tilt, constant + gammaln(sets.deaths + density.order).sum())
 
-    def __call__(self, predictor: Array, cells: Cells) -> Array:
-        """log L for each row of `predictor`, which is (draw, row)."""
-        return self._evaluate(predictor, cells, np.zeros(0))
+    @cached_property
+    def _fixed_cells(self) -> Cells:
+        return self.cells({})
 
-    def with_gradient(self, predictor: Array, cells: Cells) -> tuple[float, Array]:
-        """log L and its gradient, for a `predictor` of one draw."""
-        gradient = np.zeros(predictor.shape[1])
-        return float(self._evaluate(predictor, cells, gradient)[0]), gradient
-
-    def _evaluate(self, predictor: Array, cells: Cells, gradient: Array) -> Array:
+    def __call__(self, predictor: Array, draws: Draws, gradient: Array) -> Array:
+        """For each draw of (draw, row). A `gradient` that is not empty gets that of the one."""
+        cells = self.cells(draws) if self.process.is_learned else self._fixed_cells
         density, sets = self.process.density, self.risk_sets
         values = _plain(density, sets.layout, cells, predictor, gradient)
         for draw in np.flatnonzero(np.isnan(values)):
-            mass, tilt, constant = (part[draw % len(part)] for part in cells[1:])
-            values[draw] = constant + wide_log_likelihood(
-                density, sets, cells.piece, mass, tilt, predictor[draw], gradient
-            )
+            own = [cells.piece, *(part[draw % len(part)] for part in cells[1:])]
+            values[draw] = wide_log_likelihood(density, sets, own, predictor[draw], gradient)
         return np.fmax(values, -np.inf)
 
 
@@ -126,45 +131,33 @@ def _single_death(s: float, power: float, weight: float, rate: float) -> tuple[f
 
 @allocation_free
 def _deaths(
-    density: JumpDensity,
-    layout: Layout,
-    piece: Array,
-    tilt: Array,
-    eta: Array,
-    weights: Array,
-    table: Array,
-    work: Array,
-    own: Array,
+    density: JumpDensity, layout: Layout, piece: Array, tilt: Array, eta: Array, scratch: _Scratch
 ) -> float:
-    """Σ `log_tie_integral`. Row 0 of `table` has R⁺, and row 1 gets the derivatives in it.
-
-    The derivatives are right only if `own` is not empty; it then gets those in the deaths' own η.
-    """
-    surviving, by_death, dying, rate = table[0], table[1], table[2], table[3]
-    death_cell = layout.death_cell
-    first_dead = layout.first_dead
+    """Σ `log_tie_integral`."""
+    weights, own, work, surviving, by_risk, dying, rate, values, is_simple = scratch
+    death_cell, first_dead = layout.death_cell, layout.first_dead
     first_survivor = layout.first_survivor
     for k in range(len(death_cell)):
         dying[k] = weights[np.uint64(first_dead[k])]
         rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]
-    s, power, values = 1.0 + density.order, density.power, table[4]
+    s, power = 1.0 + density.order, density.power
     for k in range(len(death_cell)):
         values[k] = _single_death(s, power, dying[k], rate[k])[0]
     for k in range(len(death_cell) if len(own) else 0):
-        _, by_death[k], own[first_dead[k]] = _single_death(s, power, dying[k], rate[k])
+        _, by_risk[k], own[first_dead[k]] = _single_death(s, power, dying[k], rate[k])
     # Three terms are good to 1e-12 once the risk set outweighs the death this many times.
     enough = math.inf if density.kind == TABLE else 15.0 * s * s
     for k in range(len(death_cell)):
         first = first_dead[k]
         simple = (first_survivor[k] - first == 1) & (rate[k] > enough * max(dying[k], 1.0))
         values[k] = values[k] + eta[np.uint64(first)] if simple else 0.0
-        rate[k] = 1.0 if simple else 0.0
+        is_simple[k] = simple
     total = total_of(values)
     for k in range(len(death_cell)):
-        if not rate[k]:
+        if not is_simple[k]:
             first, last, cell = first_dead[k], first_survivor[k], death_cell[k]
             tied, own_part = weights[first:last], own[first:last]
-            value, by_death[k] = log_tie_integral(
+            value, by_risk[k] = log_tie_integral(
                 density, piece[cell], tilt[cell], surviving[k], tied, work, own_part
             )
             total += value
@@ -177,10 +170,12 @@ def _plain(
 ) -> Array:
     """NaN for a draw whose weights are out of range."""
     rows, piece, strata = predictor.shape[1], cells.piece, len(layout.stratum_rows) - 1
-    weights, scratch, work = np.empty(rows), np.empty((4, rows + 1)), workspace(rows)
+    weights, sums, work = np.empty(rows), risk_scratch(rows), workspace(rows)
     in_cell, by_cell = np.empty(len(piece)), np.empty(len(piece))
-    table, own = np.empty((5, len(layout.death_cell))), np.zeros(len(gradient))
-    surviving, by_death, result = table[0], table[1], np.empty(len(predictor))
+    count, own, result = len(layout.death_cell), np.zeros(len(gradient)), np.empty(len(predictor))
+    surviving, by_death, dying, rate, values = [np.empty(count) for _ in range(5)]
+    is_simple = np.empty(count, np.bool_)
+    scratch = _Scratch(weights, own, work, surviving, by_death, dying, rate, values, is_simple)
     for draw in range(len(predictor)):
         version = draw if len(cells.mass) > 1 else 0
         mass, tilt, eta = cells.mass[version], cells.tilt[version], predictor[draw]
@@ -188,10 +183,10 @@ def _plain(
             result[draw] = math.nan
             continue
         for stratum in range(strata):
-            risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
+            risk_sums(layout, stratum, weights, sums, in_cell, surviving)
         primitives(density, piece, tilt, in_cell, mass, by_cell)
         total = cells.constant[version] - dot(mass, by_cell)
-        total += _deaths(density, layout, piece, tilt, eta, weights, table, work, own)
+        total += _deaths(density, layout, piece, tilt, eta, scratch)
         result[draw] = -math.inf if math.isnan(total) else total
         if len(gradient):
             for k in range(len(piece)):

@@ -30,11 +30,3 @@ def current_paths() -> schema.Paths:
         jumps = draw_path(process, {}, keys, sets, 0, eta, CurveRequest(0, 8), np.ones(8))[0]
         values.append(float(np.log1p(jumps.size) @ jumps.time))
     return schema.Paths(_PATH_ALGORITHM, values)
-
-
-def paths_reproduce(paths: schema.Paths | None) -> bool:
-    if paths is None:
-        return True
-    ours = current_paths()
-    same_kind = (paths.algorithm, len(paths.check)) == (ours.algorithm, len(ours.check))
-    return same_kind and np.allclose(paths.check, ours.check, rtol=1e-9, atol=0)

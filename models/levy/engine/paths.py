@@ -3,15 +3,14 @@
 import numpy as np
 
 from ....core.bases.distributions import Base, StepHazard
-from ....core.curves.interface import CurveRequest
+from ....core.curves.interface import CurveRequest, PathTooLong
 from ....core.curves.steps import Jumps, merge
 from ....core.data.risk_sets import RiskSets
-from ....core.numerics.arrays import Array, Draws
+from ....core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
 from ....core.numerics.streams import branches
 from ..processes import LevyProcess
 from .jumps import draw_death_jumps, draw_other_jumps, proposals_per_unit
 from .marginal import LONGEST_DECAY
-from .wide_marginal import WIDEST_PREDICTOR
 
 MOST_JUMPS = 5_000_000
 """The most jumps that one path may take."""
@@ -19,10 +18,6 @@ _SEARCH_JUMPS = 100_000
 """How many jumps past its horizon a path is followed in search of a quantile."""
 _ROOM, _ABSURD = 40.0, 1e15
 _ADDED_STREAM = 3
-
-
-class PathTooLong(ValueError):
-    """A path has more jumps than can be drawn."""
 
 
 def _dense(values: Array) -> Array:
@@ -33,12 +28,11 @@ def expected_jumps(
     process: LevyProcess, draws: Draws, request: CurveRequest, weight: float = 1.0
 ) -> int:
     """About how many jumps the longest of these paths takes; an error if that is too many."""
-    start, horizon = (
-        process.base.at(draws).cumulative_hazard(np.array([request.start, request.until])).T
-    )
+    window = np.array([request.start, request.until])
+    start, horizon = process.base.at(draws).cumulative_hazard(window).T
     # A path ends early once its curve has fallen far enough, which takes about depth / weight.
     length = np.minimum(horizon, start + 2 * (request.depth / weight + 10)).max()
-    rate = proposals_per_unit(process.density, *process.scale_and_tilt(draws))
+    rate = proposals_per_unit(process.density, *process.at(draws))
     count = rate * min(length, 25) + 10 * length if process.density.decays else rate * length
     if not count <= MOST_JUMPS:
         raise PathTooLong(
@@ -92,7 +86,7 @@ def draw_path(
     that each path will be raised to. `added` counts further pseudo-events, up to its last step.
     """
     density, base = process.density, process.base.at(draws)
-    scale, tilt = np.broadcast_arrays(*process.scale_and_tilt(draws))
+    scale, tilt = process.at(draws)
     times = sets.death_time[sets.deaths_of(stratum)]
     ends = sets.end[sets.cells_of(stratum)]
     if predictor is None:
@@ -114,22 +108,14 @@ def draw_path(
 
     def others(base: Base, keys: Array, scale: Array, request: CurveRequest) -> tuple[Jumps, Array]:
         held = base.at(draws)
-        pieces = np.broadcast_arrays(
-            scale, tilt, held.cumulative_hazard(np.append(process.breaks, np.inf))
-        )
-        limits = np.empty((len(keys), 3))
-        limits[:, :2] = held.cumulative_hazard(np.array([request.start, request.until]))
-        limits[:, 2] = request.depth / lightest
+        piece_ends = held.cumulative_hazard(np.append(process.breaks, np.inf))
+        scale, tilts, piece_ends = map(_dense, np.broadcast_arrays(scale, tilt, piece_ends))
+        window = held.cumulative_hazard(np.array([request.start, request.until]))
+        window = np.full((len(keys), 2), window)
+        cell_ends, depth = _dense(held.cumulative_hazard(ends)), request.depth / lightest
+        overtime = _SEARCH_JUMPS if request.search else 0
         offsets, clocks, sizes, cut_short = draw_other_jumps(
-            density,
-            keys,
-            _dense(pieces[0]),
-            _dense(pieces[1]),
-            _dense(pieces[2]),
-            _dense(held.cumulative_hazard(ends)),
-            risk,
-            limits,
-            _SEARCH_JUMPS if request.search else 0,
+            density, keys, scale, tilts, piece_ends, cell_ends, risk, window, depth, overtime
         )
         owner = np.repeat(np.arange(len(keys)), np.diff(offsets))
         each = base.at({name: draws[name][owner] for name in base.learned})

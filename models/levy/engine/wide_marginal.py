@@ -5,31 +5,25 @@ are cut down to size, and then carried along that power for the rest of the way.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from ....core.data.risk_sets import Layout, RiskSets
 from ....core.likelihoods.jump_density import JumpDensity, primitive, slope
 from ....core.likelihoods.tie_integral import log_tie_integral, workspace
-from ....core.numerics.arrays import Array
+from ....core.numerics.arrays import WIDEST_PREDICTOR, Array
 from ....core.numerics.compiling import allocation_free, compiled
 from ....core.numerics.log_spans import log_totals, shared_out
 
-WIDEST_PREDICTOR = 300.0
-"""Past this |η|, products of weights overflow."""
 _MOST_SURVIVING, _MOST_FOR_LIGHTEST = 100.0, 200.0
 
 
 def wide_log_likelihood(
-    density: JumpDensity,
-    sets: RiskSets,
-    piece: Array,
-    mass: Array,
-    tilt: Array,
-    eta: Array,
-    gradient: Array,
+    density: JumpDensity, sets: RiskSets, cells: Sequence[Array], eta: Array, gradient: Array
 ) -> float:
-    """log L without its constant. A `gradient` that is not empty is filled in."""
+    """From the `Cells` of one draw. A `gradient` that is not empty is filled in."""
+    piece, mass, tilt, constant = cells
     if not np.isfinite(eta).all():
         return -np.inf
     in_cell, surviving = log_totals(sets.cell_spans, eta), log_totals(sets.death_spans, eta)
@@ -38,7 +32,7 @@ def wide_log_likelihood(
     if len(gradient):
         gradient[:] = own - shared_out(sets.cell_spans, eta, in_cell, by_cell)
         gradient -= shared_out(sets.death_spans, eta, surviving, by_death)
-    return first + second
+    return float(constant) + first + second
 
 
 @allocation_free

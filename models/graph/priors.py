@@ -1,0 +1,103 @@
+"""The priors of positive parameters, for PyMC and for the samplers that need no graph."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.tensor import TensorVariable
+
+from ...core.bases.distributions import Base
+from ...core.numerics.arrays import Array, Draws
+from ...core.parameters import LEARNED, Learned, positive
+from ...samplers.spec import CompiledPrior
+from ...samplers.steps import INTERPRETED
+
+_ONE_CALL_AT_A_TIME = threading.Lock()  # a PyTensor function keeps its inputs in shared storage
+
+
+class PositivePrior(CompiledPrior):
+    """z is the log of the parameter `name`, whose prior is the PyMC distribution `given`."""
+
+    def __init__(self, name: str, given: Any) -> None:
+        self.name, self.given = name, given
+        if given.ndim or not is_continuous_dist(given):
+            raise ValueError(
+                f"The prior of {name} must be one continuous distribution made with .dist(), "
+                "such as pm.Gamma.dist(2, 1)."
+            )
+        x = pt.dvector()
+        self._logp = pytensor.function([x], pm.logp(given, x), INTERPRETED, accept_inplace=True)
+        with np.errstate(all="ignore"):
+            if (self._logp(-np.geomspace(1e-6, 1e3, 10)) > -np.inf).any():
+                raise ValueError(f"The prior of {name} must put all its mass on positive numbers.")
+        logs = np.linspace(-25, 25, 1001)[:, None]
+        self.start = logs[np.argmax(self.log_density(logs))]
+
+    def add_to_model(self) -> dict[str, Any]:
+        return {self.name: add_variable(self.name, self.given)}
+
+    def describe(self) -> dict[str, str]:
+        return {self.name: describe_distribution(self.given)}
+
+    def values(self, z: Array) -> Draws:
+        return {self.name: np.exp(z[..., 0].clip(-100, 100))}
+
+    def log_density(self, z: Array) -> Array:
+        with _ONE_CALL_AT_A_TIME, np.errstate(all="ignore"):
+            return self._logp(np.exp(z.ravel())).reshape(z.shape[:-1]) + z[..., 0]
+
+    def gradient(self, z: Array, slope: Array) -> Array:
+        rise = np.diff(self.log_density(z + np.array([[-1e-5], [1e-5]]))) / 2e-5
+        return slope * self.values(z)[self.name] + np.nan_to_num(rise, posinf=0, neginf=0)
+
+
+class _LogNormalPrior(PositivePrior):
+    """A sweep asks for this density thousands of times, so it is not interpreted."""
+
+    def __init__(self, name: str, mean: float, sd: float) -> None:
+        self.name, self.given = name, pm.LogNormal.dist(mean, sd)
+        self.start, self.sd = np.array([mean]), sd
+
+    def describe(self) -> dict[str, str]:
+        return {self.name: f"LogNormal({self.start[0]:.4g}, {self.sd:.4g})"}
+
+    def log_density(self, z: Array) -> Array:
+        return normal_log_density(z - self.start, self.sd)
+
+
+class LearnedPriors(dict[str, PositivePrior]):
+    """Collects the priors of the parameters that a factory's arguments ask to learn."""
+
+    def number_or_prior(
+        self, name: str, value: object, default: float | None = None
+    ) -> float | Learned:
+        if not isinstance(value, TensorVariable):
+            return positive(name, default if value is None else value)
+        self[name] = PositivePrior(name, value)
+        return LEARNED
+
+    def add_base(self, base: Base) -> None:
+        self.update({name: _LogNormalPrior(name, *prior) for name, prior in base.learned.items()})
+
+
+def normal_log_density(z: Any, sd: Any) -> Any:
+    """Up to a constant, along the last axis of an array or of a PyTensor variable."""
+    return -0.5 * ((z / sd) ** 2).sum(axis=-1)
+
+
+def is_continuous_dist(given: Any) -> bool:
+    is_variable = isinstance(given, TensorVariable) and given.owner is not None
+    return is_variable and given.dtype.startswith("float") and not given.name
+
+
+def add_variable(name: str, given: Any, dims: tuple[str, ...] | None = None) -> Any:
+    """A copy of a `.dist()` with random numbers of its own, so that the user may pass it again."""
+    return pm.modelcontext(None).register_rv(change_dist_size(given, (), True), name, dims=dims)
+
+
+def describe_distribution(variable: Any) -> str:
+    return pm.printing.str_for_dist(variable, formatting="plain").split("~")[-1].strip()

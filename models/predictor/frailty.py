@@ -1,0 +1,60 @@
+"""The term of a normal log frailty for each cluster, which acts on all causes alike."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from scipy.special import ndtri
+
+from ...core.data.columns import label
+from ...core.data.design import Rows
+from ...core.data.survival_data import SurvivalData
+from ...core.law import PATH_SEED, Variable
+from ...core.numerics.arrays import Array, Draws
+from ...core.numerics.streams import path_keys, uniforms
+from ...samplers.spec import Prior
+from ..graph.priors import PositivePrior
+from .linear import PriorChoices, Term
+
+_MOST_SHOWN_CLUSTERS = 20
+_NEW_CLUSTER_STREAM = -2
+
+
+class Frailty(Term):
+    has_funnel = True
+
+    def __init__(self, data: SurvivalData) -> None:
+        coords = {"cluster": [label(level) for level in data.design.clusters]}
+        self.variables = {
+            "frailty": Variable(coords, shown=len(data.design.clusters) <= _MOST_SHOWN_CLUSTERS),
+            "frailty_sd": Variable(positive=True),
+            "frailty_z": Variable(coords, shown=False, needed=False),
+        }
+
+    def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
+        eta += draws["frailty"][:, rows.cluster] * (rows.cluster >= 0)
+        if (rows.cluster < 0).any():
+            keys = path_keys(draws[PATH_SEED], _NEW_CLUSTER_STREAM)
+            new = draws["frailty_sd"][:, None] * ndtri(uniforms(keys, np.zeros(1, np.int64)))
+            eta += new * (rows.cluster < 0)
+
+    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+        return {"frailty": np.bincount(rows.cluster, by_row)}
+
+    def prior(self, choices: PriorChoices) -> Prior:
+        given = pm.HalfNormal.dist(1.0) if choices.frailty_sd is None else choices.frailty_sd
+        return _NotCentred(PositivePrior("frailty_sd", pt.as_tensor(given)))
+
+
+@dataclass
+class _NotCentred(Prior):
+    sd: PositivePrior
+
+    def describe(self) -> dict[str, str]:
+        return self.sd.describe()
+
+    def add_to_model(self) -> dict[str, Any]:
+        effects = self.sd.add_to_model()["frailty_sd"] * pm.Normal("frailty_z", dims="cluster")
+        return {"frailty": pm.Deterministic("frailty", effects, dims="cluster")}

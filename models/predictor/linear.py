@@ -1,0 +1,130 @@
+"""η as an offset plus a list of terms."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.data.design import Rows, group_means
+from ...core.data.survival_data import SurvivalData
+from ...core.law import Effects
+from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws
+from ...samplers.spec import Prior
+
+
+class PriorChoices(NamedTuple):
+    """What the user asked of the terms' priors, and whether rows are compared `within_strata`."""
+
+    coef_sd: float | Mapping[str, float] | None = None
+    frailty_sd: Any = None
+    supplied: Any = None
+    within_strata: bool = False
+
+
+class Origin(NamedTuple):
+    """Where η is 0: covariates as (coefficient, stratum or 1), and an offset by stratum."""
+
+    design: Array
+    offset: Array
+
+
+class Term(Effects, ABC):
+    """One part of η, with its variables, its prior and its gradient."""
+
+    is_cox = False
+    is_centred = True
+    """Whether its level is known before sampling, so that a default baseline can allow for it."""
+
+    @abstractmethod
+    def prior(self, choices: PriorChoices) -> Prior: ...
+
+    @abstractmethod
+    def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
+        """Add its values to `eta`, which is (draw, row)."""
+
+    @abstractmethod
+    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+        """For one draw: a function's gradient in the variables, from that in the rows' η."""
+
+
+type RowLikelihood = Callable[[Array, Draws, Array], Array]
+"""One cause's log likelihood, of η in the order of its risk sets; see `RankLikelihood`."""
+
+
+class LinearPredictor(Effects):
+    """Each cause has its own `Origin`."""
+
+    def __init__(self, data: SurvivalData, terms: Sequence[Term], origins: list[Origin]) -> None:
+        self.data, self.terms, self.origins = data, terms, origins
+        self.variables = {name: v for term in terms for name, v in term.variables.items()}
+        self.names = [name for term in terms for name in term.names]
+        self.is_cox = all(term.is_cox for term in terms)
+        self.is_supplied = any(term.is_supplied for term in terms)
+        self.has_funnel = any(term.has_funnel for term in terms)
+        self.uncentred = [term for term in terms if not term.is_centred]
+
+    def coefficients(self, draws: Draws) -> Array:
+        parts = [term.coefficients(draws) for term in self.terms]
+        return np.hstack([super().coefficients(draws), *parts])
+
+    def mean_of_other_terms(self, draws: Draws) -> Array | float:
+        others = [term for term in self.terms if not term.is_cox]
+        rows, count = self.data.rows, count_of(draws)
+        parts = batches(count, 1_000_000 // len(rows)) if others else ()
+        return sum(sum_of(others, select_draws(draws, p), rows).sum(axis=0) for p in parts) / count
+
+    def _centred(self, rows: Rows, cause: int) -> Rows:
+        design, offset = self.origins[cause]
+        design = design if design.shape[1] == 1 else np.take(design, rows.stratum, axis=1)
+        return replace(rows, design=rows.design - design, offset=rows.offset - offset[rows.stratum])
+
+    @cached_property
+    def _sorted_rows(self) -> list[Rows]:
+        rows = self.data.rows
+        return [self._centred(rows[sets.order], k) for k, sets in enumerate(self.data.risk_sets)]
+
+    def of(self, draws: Draws, rows: Rows, cox_only: bool = False) -> Array:
+        """η as (draw, row, cause). The rows' offset may differ by draw."""
+        terms, parts = [term for term in self.terms if term.is_cox or not cox_only], []
+        for cause in range(len(self.origins)):
+            own = self._centred(rows, cause)
+            parts.append(sum_of(terms, draws, own, cause, own.offset))
+        return np.stack(parts, axis=-1)
+
+    def fitted(self, draws: Draws, cause: int, part: slice = slice(None)) -> Array:
+        """η of the data's own rows as (draw, row), in the order of the cause's risk sets."""
+        rows = self._sorted_rows[cause][part]
+        return sum_of(self.terms, draws, rows, cause, rows.offset)
+
+    def log_likelihood(self, draws: Draws, by_cause: Sequence[RowLikelihood]) -> Array:
+        parts = [own(self.fitted(draws, k), draws, np.zeros(0)) for k, own in enumerate(by_cause)]
+        return np.sum(parts, axis=0)
+
+    def gradient(self, draws: Draws, by_cause: Sequence[RowLikelihood]) -> tuple[float, Draws]:
+        total, slopes = 0.0, dict[str, Array]()
+        for cause, (likelihood, rows) in enumerate(zip(by_cause, self._sorted_rows, strict=True)):
+            by_row = np.zeros(len(rows))
+            total += likelihood(self.fitted(draws, cause), draws, by_row)[0]
+            for term in self.terms:
+                for name, slope in term.gradient(draws, rows, cause, by_row).items():
+                    slopes[name] = slopes.get(name, 0.0) + np.ravel(slope)
+        return total, slopes
+
+
+def sum_of(
+    terms: Iterable[Term], draws: Draws, rows: Rows, cause: int = 0, offset: Array | float = 0.0
+) -> Array:
+    eta = np.full((count_of(draws), len(rows)), offset)
+    for term in terms:
+        term.add_to(eta, draws, rows, cause)
+    return eta
+
+
+def stratum_means(data: SurvivalData) -> Origin:
+    """Each stratum's mean row, which outliers do not move."""
+    rows = data.rows
+    means = group_means(np.vstack([rows.design, rows.offset]), rows.stratum, data.design.emphasis)
+    return Origin(means[:-1], means[-1])
