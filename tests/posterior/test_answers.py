@@ -9,8 +9,6 @@ from helpers import axes_of, quick, sample
 
 import bnpsurv as bs
 
-pytestmark = pytest.mark.quick
-
 ARMS = {"arm": ["6-MP", "placebo"]}
 
 
@@ -82,6 +80,7 @@ def test_a_huge_request_is_refused_and_a_table_works_in_chunks(veteran_fit, monk
     np.testing.assert_allclose(table["upper"], bs.band(draws).sel(bound="upper"))
 
 
+@pytest.mark.quick
 def test_the_summary(fit):
     table, beta = bs.summary(fit, ARMS, tau=23), fit["posterior"]["beta"]
     ratio = table.loc["hazard ratio", "arm[placebo]"]
@@ -106,6 +105,7 @@ def test_arviz_reads_the_fit(fit):
     assert forest[-1].collections[-1].get_offsets()[0, 0] == pytest.approx(beta.mean())
 
 
+@pytest.mark.quick
 def test_the_plot_shows_the_posterior_the_classical_estimate_and_those_at_risk(fit, leukemia):
     main, table = bs.plot_survival(fit, ARMS, paths=3).viz["figure"].item().axes
     lines = {line.get_label(): line for line in main.lines}

@@ -21,13 +21,13 @@ FILES = sorted(SAVED.glob("*/*.nc"))
 
 @pytest.mark.filterwarnings("ignore:Nobody is at risk")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}-{path.stem}")
-@pytest.mark.quick
 def test_saved_fits_give_the_answers_they_gave(path):
     fit = xr.load_datatree(path)
     np.testing.assert_allclose(answers(path.stem, fit), fit["answers"]["values"], rtol=1e-8)
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.quick
 def test_a_record_is_written_with_the_keys_and_values_that_were_saved(name):
     fit = xr.load_datatree(SAVED / f"format_{FORMAT_VERSION}" / f"{name}.nc")
     opened, saved = open_fit(fit), json.loads(fit["constant_data"]["bnpsurv_record_json"].item())
