@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 import bnpsurv as bs
+from tests.every_model import FACTORIES
 
 from .cases import formula_of, synthetic
-from .factories import FACTORIES
 
 sample = partial(bs.sample, random_seed=1, progressbar=False)
 

@@ -34,10 +34,15 @@ def warn_without_events(data: SurvivalData) -> None:
         warn("There is one row, so the prior decides most of the curve.", PriorWarning)
 
 
-def _infinite(data: SurvivalData, cause: int, rows: Array | slice) -> list[str]:
+def _sampled_risk_sets(data: SurvivalData, cause: int) -> RiskSets:
+    rows = np.random.default_rng(0).choice(len(data), _SAMPLE_ROWS, replace=False)
     stratum = np.unique(data.rows.stratum[rows], return_inverse=True)[1]
     sets = RiskSets(data.outcome[rows], stratum, int(stratum.max()) + 1, cause)
-    sets.order = np.arange(len(data))[rows][sets.order]
+    sets.order = rows[sets.order]
+    return sets
+
+
+def _infinite(data: SurvivalData, sets: RiskSets) -> list[str]:
     # Under ties this is separated exactly when the ranks are, and is quicker.
     return fit_cox(data, "grouped" if (sets.deaths > 1).any() else "breslow", sets).infinite
 
@@ -46,11 +51,9 @@ def warn_of_separation(data: SurvivalData) -> None:
     outcome = data.outcome
     for cause, name in enumerate(outcome.causes or [""], start=1) if outcome.status.any() else ():
         # Data that are separated are so in every subset, so a finite MLE in one settles it.
-        if len(data) > 2 * _SAMPLE_ROWS:
-            rows = np.random.default_rng(0).choice(len(data), _SAMPLE_ROWS, replace=False)
-            if not _infinite(data, cause, rows):
-                continue
-        if not (infinite := _infinite(data, cause, slice(None))):
+        if len(data) > 2 * _SAMPLE_ROWS and not _infinite(data, _sampled_risk_sets(data, cause)):
+            continue
+        if not (infinite := _infinite(data, data.risk_sets[cause - 1])):
             continue
         of_cause = f" (cause {name})" * bool(name)
         if flat := unidentified(data.design, outcome, outcome.status == cause):

@@ -1,4 +1,4 @@
-"""Every factory with its defaults, by the name that the tests give it."""
+"""Every factory with its defaults, by the name that the tests and the benchmarks give it."""
 
 from functools import partial
 

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from every_model import FACTORIES
 from helpers import SIGMAS, sample
 
 from benchmarks.calibration import coverage, ranks
 from benchmarks.calibration.design import Design
 from benchmarks.calibration.designs import DESIGNS, SMOOTH
-from benchmarks.factories import FACTORIES
 from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.posterior.fit import open_fit
 
@@ -62,5 +62,6 @@ def test_each_design_runs_and_its_truth_is_near_a_large_fit(kind):
 def test_default_intervals_cover_on_rare_events_and_those_of_a_following_base_do_not(monkeypatch):
     design = Design((), 200, hazard=0.01)
     assert not coverage.judged(coverage.cells("Dirichlet", design, 150))["low"].any()
-    monkeypatch.setitem(FACTORIES, "Dirichlet", partial(FACTORIES["Dirichlet"], concentration=1))
+    following = partial(FACTORIES["Dirichlet"], concentration=1)
+    monkeypatch.setitem(coverage.FACTORIES, "Dirichlet", following)
     assert coverage.judged(coverage.cells("Dirichlet", design, 50))["low"].any()

@@ -13,8 +13,8 @@ import pandas as pd
 
 from bnpsurv.core.numerics.progress import tracked
 from bnpsurv.diagnostics.hazard_trend import holm
+from tests.every_model import FACTORIES
 
-from ..factories import FACTORIES
 from ..tables import show
 from . import coverage, ranks
 from .designs import DESIGNS

@@ -13,8 +13,8 @@ from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.diagnostics import Scenario, simulation_study
 from bnpsurv.diagnostics.hazard_trend import holm
 from bnpsurv.posterior.fit import open_fit
+from tests.every_model import COX_FACTORIES, FACTORIES
 
-from ..factories import COX_FACTORIES, FACTORIES
 from .designs import SMOOTH
 
 LEAST_COVERAGE, MOST_CALLED_DIFFERENT, MOST_WIDENING = 0.92, 0.07, 1.05

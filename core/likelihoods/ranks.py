@@ -17,7 +17,7 @@ from ..data.risk_sets import Layout, RiskSets, risk_scratch, risk_sums, spread_t
 from ..numerics.arrays import Array, Draws
 from ..numerics.compiling import allocation_free, compiled
 from ..numerics.log_spans import log_totals, shared_out
-from ..numerics.vector_maths import clamped_exp, positive_log, total_of
+from ..numerics.vector_maths import clamped_exp, exponentiate, positive_log, total_of
 from .jump_density import GAMMA, JumpDensity
 from .tie_integral import log_tie_integral, workspace
 
@@ -102,11 +102,8 @@ def _plain(
     weights, sums, scratch = np.empty(rows), risk_scratch(rows), _scratch(count, rows)
     surviving, logs = np.empty(count), np.empty(count)
     for draw in range(len(predictor)):
-        eta, outside = predictor[draw], 0
-        for i in range(rows):
-            weights[i] = clamped_exp(eta[i])
-            outside += not abs(eta[i]) <= widest / 2
-        if outside:
+        eta = predictor[draw]
+        if not exponentiate(eta, weights, widest / 2):
             continue
         for stratum in range(strata):
             risk_sums(layout, stratum, weights, sums, in_cell, surviving)

@@ -80,6 +80,16 @@ def softplus(x: float) -> float:
     return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
 
 
+@allocation_free
+def exponentiate(logs: Array, values: Array, widest: float) -> bool:
+    """Fill in `values`, and say whether all of the `logs` are within `widest` of 0."""
+    outside = 0
+    for i in range(len(logs)):
+        values[i] = clamped_exp(logs[i])
+        outside += not abs(logs[i]) <= widest
+    return outside == 0
+
+
 @reduction
 def dot(first: Array, second: Array) -> float:
     total = 0.0

@@ -38,20 +38,20 @@ def hazard_spec(
     learned, terms = LearnedPriors(), terms_of(data, regression)
     is_family = is_reference = False
     if isinstance(process, LevyProcess):
-        fields_of(process)
+        fields_of(process)  # refuses a subclass that `completed` could not copy
         is_reference, process = process.is_unset, process.completed(data.outcome)
         # A Dirichlet process has a fixed total mass, so its own likelihood learns its base well.
         is_family = isinstance(process.base, str) and not process.density.decays
     elif not isinstance(process, CustomProcess):
         raise TypeError(f"process must be one of bs.processes, such as BetaProcess(): {process!r}.")
     saved = saved_process(process if is_reference else _for_data(process, data, learned))
-    # A term whose level is not known cannot be checked for the pull below.
-    is_plain = all(term.is_centred for term in terms)
     if is_family and regression.terms:
         raise ValueError(
             "A named family is learned at an estimate of the effects, which terms of your own do "
             "not have. Leave base unset, or pass a frozen scipy.stats distribution."
         )
+    # A term whose level is not known cannot be checked for the pull below.
+    is_plain = all(term.is_centred for term in terms)
     ranks = is_reference and (len(data.strata) > 1 or data.outcome.has_entry or not is_plain)
     priors = [term.prior(choices._replace(within_strata=is_family or ranks)) for term in terms]
     slopes = next((prior for prior in priors if isinstance(prior, CoefficientPrior)), None)

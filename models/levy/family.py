@@ -72,20 +72,22 @@ class FamilyLaw(HazardLaw):
         return self._events.of(stratum, request.given, cause + 1).hazard(1 / request.share)
 
     @cached_property
-    def _exposure(self) -> tuple[Array, Array, Array]:
-        """Distinct times; at each, the weight that leaves less that which enters, and deaths."""
+    def _exposure(self) -> tuple[Array, ...]:
+        """Distinct times; at each, the weight that leaves less that which enters, and deaths;
+        and the places of the tied deaths and of the others."""
         outcome = self.data.outcome
         weights = np.exp(self._estimated_predictor.clip(max=WIDEST_PREDICTOR)).sum(axis=0)
         times, index = np.unique([outcome.entry.clip(0), outcome.time], return_inverse=True)
         entered, left = index.reshape(2, -1)
         net = np.bincount(left, weights, len(times)) - np.bincount(entered, weights, len(times))
-        return times, net, np.bincount(left, outcome.status > 0, len(times))
+        deaths = np.bincount(left, outcome.status > 0, len(times))
+        tied = np.flatnonzero(deaths[1:] > 1) + 1
+        return times, net, deaths, tied, np.setdiff1d(np.flatnonzero(deaths), tied)
 
     def _parametric(self, draws: Draws) -> Array:
         """Ties take the mean hazard since the time before, or the family would spike there."""
-        (times, net, deaths), base = self._exposure, self.process.base.at(draws)
-        clock, tied = base.cumulative_hazard(times), np.flatnonzero(deaths[1:] > 1) + 1
-        alone = np.setdiff1d(np.flatnonzero(deaths), tied, assume_unique=True)
+        (times, net, deaths, tied, alone), base = self._exposure, self.process.base.at(draws)
+        clock = base.cumulative_hazard(times)
         rises = np.log((clock[:, tied] - clock[:, tied - 1]).clip(1e-300))
         return base.log_hazard(times[alone]) @ deaths[alone] + rises @ deaths[tied] - clock @ net
 

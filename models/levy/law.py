@@ -120,19 +120,14 @@ class HazardLaw(Law):
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
         return self.predictor.gradient(draws, self._likelihoods)
 
-    def _weights(self, draws: Draws, rows: Rows, cox_only: bool = False) -> Array:
-        """exp(η) of rows of one stratum, as (draw, row, cause)."""
-        level = np.expand_dims(self._level(draws, int(rows.stratum[0])), -1)
-        return np.exp(within_range(self.predictor.of(draws, rows, cox_only), level))
-
-    def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> StepCurves:
-        return self._curves(draws, int(rows.stratum[0]), request, self._weights(draws, rows))
-
-    def _curves(
-        self, draws: Draws, stratum: int, request: CurveRequest, weights: Array
+    def curves(
+        self, draws: Draws, rows: Rows, request: CurveRequest, cox_only: bool = False
     ) -> StepCurves:
-        """The jumps are labelled by cause, and go as far as curves of these weights need them."""
+        """The jumps are labelled by cause, and go as far as the curves of these rows need them."""
+        stratum = int(rows.stratum[0])
         parts, limits, level = [], [], self._level(draws, stratum)
+        asked = self.predictor.of(draws, rows, cox_only)
+        weights = np.exp(within_range(asked, np.expand_dims(level, -1)))
         for cause, sets in enumerate(self.risk_sets):
             eta = None
             if not request.from_prior:
@@ -158,8 +153,8 @@ class HazardLaw(Law):
         return StepCurves(jumps, weights, self.causes, each.known_until)
 
     def baseline_jumps(self, draws: Draws, stratum: int, request: CurveRequest) -> Jumps:
-        weights = self._weights(draws, self.default_rows()[0][[stratum]], cox_only=True)
-        jumps = self._curves(draws, stratum, request, weights).jumps
+        curves = self.curves(draws, self.default_rows()[0][[stratum]], request, cox_only=True)
+        jumps, weights = curves.jumps, curves.weights
         return jumps._replace(size=jumps.size * weights[jumps.draw, 0, jumps.label])
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:

@@ -25,12 +25,13 @@ from ....core.numerics.compiling import allocation_free, compiled
 from ....core.numerics.streams import branch, exponential, gamma, log_gamma, uniform, uniform_at
 from ....core.numerics.vector_maths import (
     clamped_exp,
+    exponentiate,
     one_minus_exp,
     positive_log,
     softplus,
     total_of,
 )
-from .marginal import LONGEST_DECAY, exponentiate
+from .marginal import LONGEST_DECAY
 
 LISTS_EVERY_JUMP_FROM = 0.02
 """From this order on a process has few enough jumps to draw them all. Below it, jumps too small to
@@ -124,7 +125,7 @@ def draw_death_jumps(
     sizes, risk = np.empty((len(keys), late - early)), np.empty((len(keys), last_cell - first_cell))
     cheap = density.kind != TABLE and density.order <= 1.0
     for draw in range(len(keys)):
-        exponentiate(predictor[draw], weights[low:])
+        exponentiate(predictor[draw], weights[low:], math.inf)
         risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
         held, at_risk = in_cell[first_cell:], risk[draw]
         for k in range(len(at_risk)):

@@ -17,7 +17,7 @@ from ....core.likelihoods.jump_density import TABLE, JumpDensity, primitives, sl
 from ....core.likelihoods.tie_integral import log_tie_integral, workspace
 from ....core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
 from ....core.numerics.compiling import allocation_free, compiled, inlined
-from ....core.numerics.vector_maths import clamped_exp, dot, positive_log, total_of
+from ....core.numerics.vector_maths import dot, exponentiate, positive_log, total_of
 from ..processes import LevyProcess
 from .wide_marginal import wide_log_likelihood
 
@@ -95,16 +95,6 @@ class MarginalLikelihood:
         return np.fmax(values, -np.inf)
 
 
-@allocation_free
-def exponentiate(predictor: Array, weights: Array) -> bool:
-    """Fill in the weights, and say whether all of them are in range."""
-    outside = 0
-    for i in range(len(predictor)):
-        weights[i] = clamped_exp(predictor[i])
-        outside += not abs(predictor[i]) <= WIDEST_PREDICTOR
-    return outside == 0
-
-
 @inlined
 def _single_death(s: float, power: float, weight: float, rate: float) -> tuple[float, float, float]:
     """For an untied death, by three terms of the series, with s = 1 + order.
@@ -179,7 +169,7 @@ def _plain(
     for draw in range(len(predictor)):
         version = draw if len(cells.mass) > 1 else 0
         mass, tilt, eta = cells.mass[version], cells.tilt[version], predictor[draw]
-        if not exponentiate(eta, weights):
+        if not exponentiate(eta, weights, WIDEST_PREDICTOR):
             result[draw] = math.nan
             continue
         for stratum in range(strata):
