@@ -21,10 +21,12 @@ from .posterior.functionals import (
     survival,
 )
 from .posterior.jump_list import jumps
-from .posterior.newdata import CovariatePath, Population, Predictor
+from .posterior.newdata import CovariatePath, Predictor
 from .posterior.plots.curves import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
-from .posterior.predictive import compare, compute_log_likelihood, posterior_predictive
+from .posterior.population import Population
+from .posterior.predictive import posterior_predictive
 from .posterior.sampling import sample
+from .posterior.scores import compare, compute_log_likelihood, loo
 from .posterior.tables import summary, survival_table
 
 __all__ = [
@@ -50,6 +52,7 @@ __all__ = [
     "hazard",
     "hide_progress",
     "jumps",
+    "loo",
     "median_residual_life",
     "models",
     "plot_cumulative_hazard",

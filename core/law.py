@@ -15,8 +15,10 @@ from .curves.steps import Jumps
 from .data.design import Rows
 from .data.support import supporting
 from .data.survival_data import SurvivalData
+from .data.weighting import Units
 from .numerics.arrays import Array, Draws, count_of
 from .numerics.messages import PriorWarning, warn
+from .numerics.streams import path_keys
 from .parameters import LEARNED, described
 
 type Hyperpriors = Mapping[str, Callable[[Array], Array]]
@@ -25,6 +27,8 @@ type Hyperpriors = Mapping[str, Callable[[Array], Array]]
 type SavedAs = tuple[str, type[schema.Part]]
 
 PATH_SEED = "path_seed"
+FITTED_ROWS = -3
+"""The substream of the fitted rows' random weights."""
 LAWS: dict[str, type["Law"]] = {}
 """By the name that a saved fit gives them."""
 
@@ -95,6 +99,8 @@ class Law(ABC):
     """The data that it takes and the answers that it gives; see `core.data.support`."""
     is_users = True
     """False for the reference prior of a curve with jumps."""
+    is_robust = False
+    """Whether its spread comes from resampling, and not from a likelihood."""
     is_judged_on_curves = False
     lists_every_jump = False
     work_per_row = 1  # how many more numbers each further curve takes
@@ -167,7 +173,22 @@ class Law(ABC):
 
     def follow_up(self, rows: Rows) -> Array:
         """The time up to which the data speak of each row's curve."""
-        return self.data.follow_up[rows.stratum]
+        return self.data.informed_until[rows.stratum]
+
+    def keys(self, draws: Draws, stream: int) -> Array:
+        """A key for each draw's further random numbers, which no selection of draws changes."""
+        first = draws[next(iter(self.latents))]
+        return path_keys(first.reshape(len(first), -1)[:, 0], stream)
+
+    def resampled(self, draws: Draws, rows: Array) -> Array:
+        """Random factors of some fitted rows' weights, as (draw, row); one for each cluster."""
+        data = self.data
+        units = (
+            Units(data.rows.cluster, np.ones(len(data.design.clusters)))
+            if data.design.clusters
+            else data.units
+        )
+        return units.resampled(self.keys(draws, FITTED_ROWS), rows)
 
     def _learned_weight(self, draws: Draws) -> Array | float:
         """How many subjects the base counts like, where that is learned and the curve has jumps."""
@@ -177,7 +198,7 @@ class Law(ABC):
         """Warn if posterior draws show that the prior's settings decide the answer."""
         weight, rows = (
             np.median(self._learned_weight(draws)),
-            len(self.data) / len(self.data.strata),
+            self.data.sizes.mean(),
         )
         if weight > max(20, rows / 10):
             warn(
@@ -251,7 +272,7 @@ class GibbsLaw(Law):
 
     def sweeps(self, most: float) -> int:
         """Sweeps to a draw. Intervals leave more to impute as rows grow, up to `most` times six."""
-        rows = max(map(len, self.data.members)) * self.data.outcome.has_intervals
+        rows = self.data.sizes.max() * self.data.outcome.has_intervals
         return round(6 * np.clip(rows / 1200, 1, most))
 
     def derive(self, name: str, draws: Draws) -> Array:

@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -9,15 +11,19 @@ import pandas as pd
 
 from . import schema
 from .data.columns import as_factor, holds_long_integers
+from .data.survival_data import SurvivalData
 from .law import Law
 from .numerics.arrays import Array
 
 
-def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
+def encode(
+    law: Law, notes: dict[str, str], marginals: Sequence[schema.Marginal]
+) -> tuple[str, Array, Array]:
     """The JSON text, the outcome table and the table of columns. `notes` describe other priors."""
     data, outcome = law.data, law.data.outcome
     fields = (outcome.entry, outcome.time, outcome.upper, outcome.status)
-    outcomes = np.array([*fields, data.subject, data.positions], dtype=float)
+    more = more_fields(data)
+    outcomes = np.array([*fields, data.subject, data.positions, *more.values()], dtype=float)
     columns = np.empty((len(data.columns), len(data)))
     integers = [name for name, column in data.columns.items() if holds_long_integers(column)]
     levels: dict[str, schema.Levels | None] = {}
@@ -43,6 +49,10 @@ def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
         prior=msgspec.to_builtins(law.settings),
         paths=law.paths(),
         inputs=data.design.terms.columns("input"),
+        more_fields=list(more),
+        counts=data.weighting.count_column,
+        weights=data.weighting.weight_column,
+        marginals=list(marginals),
     )
     # msgspec's own JSON has no infinity, which a level or a SciPy parameter may be.
     plain = msgspec.to_builtins(record)
@@ -54,6 +64,12 @@ def encode(law: Law, notes: dict[str, str]) -> tuple[str, Array, Array]:
     except msgspec.ValidationError as error:
         raise ValueError(f"A fit of this model could not be read back: {error}.") from None
     return text, outcomes, columns
+
+
+def more_fields(data: SurvivalData) -> dict[Any, Array]:
+    counts = data.outcome.counts if data.outcome.is_counted else None
+    fields = {"count": counts, "weight": data.weighting.weights, "cluster": data.weighting.clusters}
+    return {name: values for name, values in fields.items() if values is not None}
 
 
 def checksum(table: Array) -> int:

@@ -12,10 +12,11 @@ from msgspec import Meta, Struct
 
 from .parameters import Learned
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 RECORD, OUTCOME, COLUMNS = "bnpsurv_record", "bnpsurv_outcome", "bnpsurv_columns"
 RECORD_TEXT = "bnpsurv_record_json"
 OUTCOME_FIELDS = ("entry", "time", "upper", "status", "subject", "position")
+"""The rows of every table of outcomes. `Record.more_fields` follow them."""
 
 _LARGEST = sys.float_info.max
 Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
@@ -83,6 +84,17 @@ class Paths(Part, frozen=True):
     check: Annotated[list[float], Meta(max_length=100)]
 
 
+class Curve(Part, frozen=True):
+    points: Annotated[list[Finite], Meta(min_length=2, max_length=2_000)]
+    density: list[NotNegative]
+
+    def __post_init__(self) -> None:
+        if len(self.points) != len(self.density):
+            raise ValueError("a prior's density needs a value at each point")
+
+
+Marginal = Positive | Curve
+"""A coefficient's prior, for plots: the sd of a normal with mean 0, or any other's density."""
 Levels = list[str | bool | int | float]
 
 
@@ -91,6 +103,7 @@ class Record(Part, frozen=True):
 
     `integers` names the columns whose levels are numbers that floats cannot hold, and `inputs`
     those that the user's own terms read. `prior` holds the settings of the law that `law` names.
+    `counts` and `weights` are the names that those columns had.
     """
 
     format: int
@@ -108,6 +121,10 @@ class Record(Part, frozen=True):
     prior: dict[str, Any]
     paths: Paths | None = None
     inputs: Annotated[list[str], _BY_COEFFICIENT] = []
+    more_fields: Annotated[list[Literal["count", "weight", "cluster"]], Meta(max_length=3)] = []
+    counts: str | None = None
+    weights: str | None = None
+    marginals: Annotated[list[Marginal], Meta(max_length=40_000)] = []
 
 
 def fits_limits(text: str) -> bool:

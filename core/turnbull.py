@@ -19,7 +19,7 @@ from .numerics.messages import DataWarning, warn
 
 _TOLERANCE = 1e-10
 _MOST_STEPS = 20_000
-_TURNBULL = declare("diagnostics.turnbull", {"intervals"})
+_TURNBULL = declare("diagnostics.turnbull", {"intervals", "fractions"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,7 +87,7 @@ def turnbull_of(
         start, stop = np.searchsorted(first, cells.low), np.searchsorted(last, cells.high, "right")
         problem = _Problem(start, stop, cells.count)
         cumulative, gaps[curve] = problem.solve()
-        values[curve] = problem.value(cumulative) * len(rows)
+        values[curve] = problem.value(cumulative) * float(cells.count.sum())
         if gaps[curve] > 1e-6:
             warn(
                 f"Turnbull's estimate for {curve!r} is short of the optimum by {gaps[curve]:.1g}.",
@@ -101,7 +101,9 @@ def turnbull_of(
     return TurnbullEstimate("survival", whole, curves, 1.0, values, gaps)
 
 
-def turnbull(formula: str, data: FrameLike, *, missing: Missing = "raise") -> TurnbullEstimate:
+def turnbull(
+    formula: str, data: FrameLike, *, counts: str | None = None, missing: Missing = "raise"
+) -> TurnbullEstimate:
     """Turnbull's estimate for each group, from any mix of exact and censored rows."""
-    found = read(formula, data, _TURNBULL, missing)
+    found = read(formula, data, _TURNBULL, missing, counts=counts)
     return turnbull_of(found.outcome, found.rows.stratum, found.strata)

@@ -17,6 +17,7 @@ from .imputations import (
 )
 from .predictive_check import plot_predictive_survival
 from .prior_checks import prior_sensitivity, process_conditions
+from .prior_plot import plot_prior_posterior
 from .simulation.scenario import Scenario
 from .simulation.study import plot_study, simulation_study
 from .susarla import susarla_van_ryzin
@@ -38,6 +39,7 @@ __all__ = [
     "plot_exponential_limit",
     "plot_normal_limit",
     "plot_predictive_survival",
+    "plot_prior_posterior",
     "plot_study",
     "prior_sensitivity",
     "process_conditions",

@@ -9,7 +9,7 @@ from scipy import stats
 
 from ..core.estimators import Z95, kaplan_meier_of
 from ..core.likelihoods.classical import CoxLikelihood
-from ..core.numerics.arrays import Array
+from ..core.numerics.arrays import Array, counted_quantile
 from ..core.numerics.messages import ShownAsTable
 from ..posterior.bands import band
 from ..posterior.fit import FitLike, open_fit
@@ -30,13 +30,11 @@ class ProportionalHazardsCheck(ShownAsTable):
         collection, axes = wrapped(len(self.residuals), "coefficients")
         bounds = band(self.beta)
         for plot, (name, found) in zip(axes, self.residuals.items(), strict=True):
-            bins = pd.qcut(found["clock"].rank(), min(6, len(found) // 5 or 1), duplicates="drop")
-            periods = found.groupby(bins, observed=True)
-            means, errors = periods.mean(), Z95 * periods["effect"].sem()
+            when, means, errors = _by_period(found)
             plot.axhspan(*bounds.sel(coef=name).values, **SHADE, label="Posterior, 95%")
             plot.axhline(0, color="0.6", lw=0.6)
             style = {"fmt": "o-", "color": REFERENCE, "label": "By period, 95%"}
-            plot.errorbar(means["clock"], means["effect"], errors, **style)
+            plot.errorbar(when, means, Z95 * errors, **style)
             ticks = found.iloc[np.linspace(0, len(found) - 1, 5).astype(int)]
             plot.set_xticks(ticks["clock"], [f"{time:.4g}" for time in ticks["time"]])
             title = f"{name}, p = {self.table.loc[name, 'p']:.2g}"
@@ -47,22 +45,35 @@ class ProportionalHazardsCheck(ShownAsTable):
         return collection
 
 
+def _by_period(found: pd.DataFrame) -> tuple[Array, Array, Array]:
+    """In up to six periods of about equal events: the mean clock, the effect, and its error."""
+    clock, effect, count, mass = found[["clock", "effect", "count", "mass"]].to_numpy(float).T
+    periods = int(np.clip(count.sum() // 5, 1, 6))
+    cuts = counted_quantile(clock, count, np.arange(1, periods) / periods)
+    period = np.unique(np.searchsorted(cuts, clock), return_inverse=True)[1]
+    share, events = mass / np.bincount(period, mass)[period], np.bincount(period, count)
+    when, means = (np.bincount(period, share * values) for values in (clock, effect))
+    squares = np.bincount(period, (share * (effect - means[period])) ** 2 / count)
+    return when, means, np.sqrt(squares * events / np.where(events > 1, events - 1, np.nan))
+
+
 def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazardsCheck:
     """Check each coefficient for a trend in time, as Grambsch and Therneau do.
 
     The trend is linear in 1 − Kaplan–Meier, and is scored at the posterior mean with the
-    coefficients' own uncertainty allowed for. `flagged` is Holm's test at `level`.
+    coefficients' own uncertainty allowed for. `flagged` is Holm's test at `level`. With weights
+    or clusters its variance is the robust one.
     """
     fit = open_fit(fit)
     law, data = fit.law, fit.law.data
     if not law.predictor.names or fit.is_prior:
         raise ValueError("The check of proportional hazards needs the posterior of a Cox model.")
-    offset = data.rows.offset - data.rows.offset.mean()
+    offset = data.rows.offset - data.design.mean_offset
     offset += law.predictor.mean_of_other_terms(fit.draws)
     spread, beta = data.design.spread, fit.coefficients
     means = beta.mean(("chain", "draw")).values.reshape(-1, len(spread))
     design = (data.rows.design - data.design.centre[:, None]) / spread[:, None]
-    pooled, tables, residuals = kaplan_meier_of(data.outcome).table, [], {}
+    pooled, tables, residuals = kaplan_meier_of(data.weighted).table, [], {}
     labels = beta["coef"].values.reshape(means.shape).tolist()
     for sets, coef, names in zip(data.risk_sets, means * spread, labels, strict=True):
         if len(np.unique(sets.death_time)) < 3:
@@ -72,15 +83,23 @@ def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazar
         trend = clock - np.average(clock, weights=sets.deaths)
         likelihood = CoxLikelihood(sets, design[:, sets.order], offset[sets.order], "efron")
         powers = [trend**0, trend, trend**2]
-        found, (plain, cross, square) = likelihood.residuals_and_information(coef, powers)
+        found, (plain, cross, square), scores = likelihood.by_period(coef, powers)
         inverse = np.linalg.pinv(plain)
         score = found @ trend[likelihood.time] - cross @ inverse @ found.sum(axis=1)
-        variance = np.diag(square - cross @ inverse @ cross)
-        change, se = (np.ptp(clock) / spread * part for part in (score / variance, variance**-0.5))
+        information = variance = np.diag(square - cross @ inverse @ cross)
+        if data.needs_robust_errors:
+            units = data.units._replace(of_row=data.units.of_row[sets.order])
+            variance = (units.totals(scores(trend) - cross @ inverse @ scores(trend**0)) ** 2).sum(
+                1
+            )
+        change, se = (np.ptp(clock) / spread / information * x for x in (score, np.sqrt(variance)))
         columns = {"change": change, "lower": change - Z95 * se, "upper": change + Z95 * se}
         tables.append(pd.DataFrame(columns | {"chi2": score**2 / variance}, index=names))
-        effects = (coef[:, None] + found.shape[1] * inverse @ found) / spread[:, None]
+        effects = (
+            coef[:, None] + sets.deaths.sum() * inverse @ found / likelihood.copies
+        ) / spread[:, None]
         when = {"time": sets.death_time[likelihood.time], "clock": clock[likelihood.time]}
+        when |= {"count": data.outcome.counts[sets.order][sets.dead], "mass": likelihood.copies}
         for name, effect in zip(names, effects, strict=True):
             residuals[name] = pd.DataFrame(when | {"effect": effect}).sort_values("time")
     table = pd.concat(tables)

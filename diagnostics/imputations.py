@@ -58,11 +58,18 @@ class Imputations:
     """One sample's cells, without the points at which nothing was seen."""
 
     def __init__(
-        self, caller: str, formula: str, data: FrameLike, base: Any, missing: Missing
+        self,
+        caller: str,
+        formula: str,
+        data: FrameLike,
+        base: Any,
+        missing: Missing,
+        counts: str | None = None,
     ) -> None:
-        found = read(formula, data, Method(caller, {"intervals"}), missing)
+        found = read(formula, data, Method(caller, {"intervals"}), missing, counts=counts)
         if len(found.strata) > 1:
             raise ValueError(f"{caller} takes one sample. Pass each group's rows in turn.")
+        self.rows = found.outcome.total
         self.data, whole = found, IntervalCells(found.outcome)
         kept = np.union1d(np.arange(1, whole.size, 2), whole.low[whole.low == whole.high])
         self.low = np.searchsorted(kept, whole.low)
@@ -77,10 +84,10 @@ class Imputations:
             self.alpha = np.exp(log_mass(*clocks)).tolist()
 
     def _refuse(self, terms: int) -> None:
-        if terms > MOST_TERMS or len(self.data) > _MOST_ROWS:
+        if terms > MOST_TERMS or self.rows > _MOST_ROWS:
             size = f"{terms:,}" if terms < 10**12 else f"10^{math.log10(terms):.0f}"
             raise ValueError(
-                f"{len(self.data):,} rows on {len(self.alpha):,} cells give up to {size} terms; "
+                f"{self.rows:,} rows on {len(self.alpha):,} cells give up to {size} terms; "
                 f"the limits are {MOST_TERMS:,} terms and {_MOST_ROWS} rows. Sample with "
                 "bs.models.dirichlet_process instead."
             )
@@ -95,7 +102,7 @@ class Imputations:
 
     def _expand(self, cells: Array) -> Counter[int]:
         """The polynomial Π_rows Σ_cells x_cell, with each exponent vector packed in one integer."""
-        radix, terms = len(self.data) + 1, Counter({0: 1})
+        radix, terms = self.rows + 1, Counter({0: 1})
         for low, high, count in zip(self.low, self.high, self.count, strict=True):
             steps = [radix ** int(cell) for cell in cells if low <= cell <= high]
             for _ in range(count):
@@ -106,7 +113,7 @@ class Imputations:
         return terms
 
     def _unpack(self, terms: Counter[int]) -> tuple[Array, list[int]]:
-        radix = len(self.data) + 1
+        radix = self.rows + 1
         places = [radix**cell for cell in range(len(self.alpha))]
         counts = [[key // place % radix for place in places] for key in terms]
         return np.array(counts), list(terms.values())
@@ -139,7 +146,7 @@ class Imputations:
                 yield chosen
 
     def minimal(self) -> tuple[Array, list[int]]:
-        if len(self.data) > _MOST_ROWS:
+        if self.rows > _MOST_ROWS:
             self._refuse(self._bound(np.arange(len(self.alpha))))
         allocations, total = [], 0
         for cells in map(np.array, self._allocations()):
@@ -162,7 +169,7 @@ class Imputations:
             first = np.where(self.left < self.right, np.log(alpha), 0.0)
         logs = np.where(counts > 0, rising + first, 0).sum(axis=1) + [math.log(way) for way in ways]
         weights = special.softmax(logs)
-        mass = (alpha + weights @ counts) / (concentration + len(self.data))
+        mass = (alpha + weights @ counts) / (concentration + self.rows)
         return DirichletMixture(self.table(mass), counts, ways, weights)
 
     def limit(self) -> DirichletMixture:
@@ -176,7 +183,7 @@ class Imputations:
         total = Fraction(sum(weights))
         sums = counts.astype(object).T @ np.array(weights, dtype=object)
         kind: Any = Fraction if isinstance(self.alpha[0], Fraction) else float
-        mass = [kind(part / total / len(self.data)) for part in sums]
+        mass = [kind(part / total / self.rows) for part in sums]
         return DirichletMixture(self.table(mass), counts, ways, [kind(w / total) for w in weights])
 
 
@@ -186,38 +193,46 @@ def dirichlet_mixture(
     *,
     concentration: float,
     base: BaseChoice | None = None,
+    counts: str | None = None,
     missing: Missing = "raise",
 ) -> DirichletMixture:
     """The exact posterior of a Dirichlet process for one small, interval-censored sample.
 
     `base` is a frozen `scipy.stats` distribution; without it every cell has the same mass.
     """
-    imputations = Imputations("dirichlet_mixture", formula, data, base, missing)
+    imputations = Imputations("dirichlet_mixture", formula, data, base, missing, counts)
     return imputations.mixture(*imputations.all(), concentration)
 
 
 def small_concentration_limit(
-    formula: str, data: FrameLike, *, base: BaseChoice | None = None, missing: Missing = "raise"
+    formula: str,
+    data: FrameLike,
+    *,
+    base: BaseChoice | None = None,
+    counts: str | None = None,
+    missing: Missing = "raise",
 ) -> DirichletMixture:
     """The limit of `dirichlet_mixture` as the concentration goes to 0 (Proposition 2).
 
     Only minimal imputations remain, with weights Π α_j (n_j − 1)! over the occupied cells.
     Without a base, the masses are exact fractions.
     """
-    return Imputations("small_concentration_limit", formula, data, base, missing).limit()
+    return Imputations("small_concentration_limit", formula, data, base, missing, counts).limit()
 
 
-def minimal_order(formula: str, data: FrameLike, *, missing: Missing = "raise") -> int:
+def minimal_order(
+    formula: str, data: FrameLike, *, counts: str | None = None, missing: Missing = "raise"
+) -> int:
     """The fewest cells that can hold all the observations. It takes samples of any size."""
-    return Imputations("minimal_order", formula, data, None, missing).order
+    return Imputations("minimal_order", formula, data, None, missing, counts).order
 
 
 def minimal_imputations(
-    formula: str, data: FrameLike, *, missing: Missing = "raise"
+    formula: str, data: FrameLike, *, counts: str | None = None, missing: Missing = "raise"
 ) -> pd.DataFrame:
     """The minimal imputations as counts by cell, with the number of `ways` to get each."""
-    found = Imputations("minimal_imputations", formula, data, None, missing)
-    counts, ways = found.minimal()
+    found = Imputations("minimal_imputations", formula, data, None, missing, counts)
+    by_cell, ways = found.minimal()
     cells = zip(found.left, found.right, strict=True)
     names = [f"({a:g}, {b:g}]" if a < b else f"{a:g}" for a, b in cells]
-    return pd.DataFrame(counts, columns=names).assign(ways=ways)
+    return pd.DataFrame(by_cell, columns=names).assign(ways=ways)

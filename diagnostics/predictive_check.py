@@ -1,13 +1,17 @@
 """Replicated data against the real data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..core.data.outcomes import Outcome
 from ..core.estimators import kaplan_meier_of
-from ..core.numerics.arrays import Array, Seed
+from ..core.numerics.arrays import Array, Seed, group_rows
 from ..posterior.fit import FitLike, open_fit
 from ..posterior.plots.canvas import COLORS, Plot, literal, wrapped
-from ..posterior.predictive import posterior_predictive
+from ..posterior.predictive import event_times
+
+_MOST_SIMULATED = 1_000_000
 
 
 def _censoring_times(outcome: Outcome, rng: np.random.Generator) -> Array:
@@ -15,7 +19,7 @@ def _censoring_times(outcome: Outcome, rng: np.random.Generator) -> Array:
     censored = outcome.status == 0
     # Events come first at a tie, so they leave the censoring's risk set just before it.
     exits = np.where(censored, outcome.time, np.nextafter(outcome.time, -1).clip(0))
-    table = kaplan_meier_of(Outcome(outcome.entry, exits, exits, censored.astype(int))).table
+    table = kaplan_meier_of(replace(outcome.swapped(), time=exits, upper=exits)).table
     left = np.append(1.0, table["survival"])
     levels = left[np.searchsorted(table["time"], outcome.time)] * rng.random(len(outcome))
     drawn = np.append(table["time"], outcome.time.max())[np.searchsorted(-left[1:], -levels)]
@@ -38,17 +42,27 @@ def plot_predictive_survival(
         )
     step = max(whole.count // replicates, 1)
     thinned = open_fit(whole.tree.isel(draw=slice(None, None, step)), whole.law)
-    drawn = posterior_predictive(thinned, rng)
-    times = drawn.values.reshape(-1, len(data))[:replicates]
+    if data.outcome.total - len(data) > _MOST_SIMULATED:
+        raise ValueError(
+            f"This plot simulates each subject, and takes counts up to {_MOST_SIMULATED:,} in all. "
+            "Use plot_survival."
+        )
+    whole_counts = np.ceil(data.outcome.counts).astype(np.int64)
+    subjects = np.repeat(np.arange(len(data)), whole_counts)
+    each = replace(data.weighted, counts=data.weighted.counts / whole_counts)[subjects]
+    times = event_times(thinned, subjects, rng)[:replicates]
     groups = data.grouped() or data
     collection, axes = wrapped(len(groups.strata), "strata")
-    for plot, name, rows in zip(axes, groups.strata, groups.members, strict=True):
-        outcome = data.outcome[rows]
+    members = group_rows(groups.rows.stratum[subjects], len(groups.strata))
+    for plot, name, rows in zip(axes, groups.strata, members, strict=True):
+        outcome = each[rows]
         grid = np.linspace(given or 0, outcome.time.max(), 300)
         for replicate in times[:, rows]:
             limit = _censoring_times(outcome, rng)
             exits = np.minimum(replicate, limit)
-            seen = Outcome(outcome.entry, exits, exits, (replicate <= limit).astype(int))
+            seen = replace(
+                outcome, time=exits, upper=exits, status=(replicate <= limit) * 1, causes=()
+            )
             curve = kaplan_meier_of(seen.given(given))
             plot.step(grid, curve(grid)[0], where="post", color=COLORS[0], lw=0.6, alpha=0.3)
         curve = kaplan_meier_of(outcome.given(given))

@@ -1,8 +1,9 @@
 """How much the prior matters: in these data, and in the limit."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -33,18 +34,45 @@ class Sensitivity(ShownAsTable):
         columns = band(self.draws).to_dataset("bound").assign(estimate=posterior_median(self.draws))
         return columns.reset_coords(drop=True).to_dataframe()[["estimate", "lower", "upper"]]
 
+    @property
+    def _is_log(self) -> bool:
+        values = self.draws[self.draws.dims[0]]
+        return bool(0 < 10 * values.min() <= values.max())
+
+    def tipping_points(self, null: float = 0.0, prob: float = 0.95) -> pd.DataFrame:
+        """The values at which a limit of the interval passes `null`.
+
+        There is a row for each, with the `bound` and the two values that it lies between. It is
+        interpolated, in logs if the values span a factor of ten; closer values refine it.
+        """
+        name = str(self.draws.dims[0])
+        gaps = (band(self.draws, prob) - null).sortby(name).reset_coords(drop=True).to_series()
+        others, rows = [level for level in gaps.index.names if level != name], []
+        for key, own in gaps.reset_index(name="gap").groupby(others, sort=False):
+            for (low, before), (high, after) in pairwise(own[[name, "gap"]].to_numpy()):
+                if (before > 0) != (after > 0):
+                    part = before / (before - after)
+                    at = low * (high / low) ** part if self._is_log else low + (high - low) * part
+                    rows.append((*key, at, low, high))
+        return pd.DataFrame(rows, columns=[*others, name, "above", "below"])
+
     def plot(self) -> Plot:
         collection, ((plot,),) = panels(1, 1, (6.0, 3.6))
         table, name = self.table, str(self.draws.dims[0])
         others = [level for level in table.index.names if level != name]
         groups = list(table.groupby(others, sort=False)) if others else [((), table)]
+        is_log = self._is_log
         for index, (key, rows) in enumerate(groups):
-            values = rows.index.get_level_values(name) * 1.12 ** (index - (len(groups) - 1) / 2)
+            values, nudge = rows.index.get_level_values(name), index - (len(groups) - 1) / 2
+            values = values * 1.12**nudge if is_log else values + 0.015 * np.ptp(values) * nudge
             errors = np.abs(rows[["lower", "upper"]].to_numpy().T - rows["estimate"].to_numpy())
             color, label = COLORS[index % len(COLORS)], literal(", ".join(map(str, key)))
             plot.errorbar(values, rows["estimate"], errors, fmt="o-", color=color, label=label)
         ylabel = literal(f"{self.draws.name}: median, 95% interval")
-        plot.set(xscale="log", xlabel=name, ylabel=ylabel)
+        plot.set(xscale="log" if is_log else "linear", xlabel=literal(name), ylabel=ylabel)
+        if is_log:
+            plot.set_xticks(self.draws[name], [f"{value:.3g}" for value in self.draws[name].values])
+            plot.minorticks_off()
         if others:
             plot.legend(frameon=False, fontsize="small")
         return collection
@@ -57,19 +85,35 @@ def prior_sensitivity(
     estimand: Callable[[xr.DataTree], xr.DataArray],
     values: Sequence[float] = (0.1, 1.0, 10.0, 100.0),
     *,
+    vary: Callable[[float], Mapping[str, object]] | None = None,
     random_seed: Seed = None,
     **options: Any,
 ) -> Sensitivity:
-    """Refit at each concentration (for `polya_tree`, precision), and collect an estimand.
+    """Refit at each of some values of the prior, and collect an estimand.
 
-    `estimand` maps a fit to draws, such as `lambda fit: bs.rmst(fit, 23)`. `options` go to the
-    factory. The result shows as a table, and has `plot`.
+    Parameters
+    ----------
+    estimand
+        Maps a fit to draws, such as `lambda fit: bs.rmst(fit, 23)`.
+    vary
+        Maps a value to arguments of the factory, which may include `data`, as in
+        `lambda sd: {"coef_prior": {"arm": pm.Normal.dist(0, sd)}}`. Its argument's name labels the
+        values. By default they are the concentration or, for `polya_tree`, the precision.
+    **options
+        For the factory.
+
+    Returns
+    -------
+    Sensitivity
+        It shows as a table, and has `plot` and `tipping_points`.
     """
-    names = {"concentration", "precision"} & inspect.signature(factory).parameters.keys()
-    if not names:
-        raise ValueError("The factory must have a concentration or a precision.")
-    name, rng = names.pop(), np.random.default_rng(random_seed)
-    models = (factory(formula, data, **options, **{name: value}) for value in values)
+    own = {"concentration", "precision"} & inspect.signature(factory).parameters.keys()
+    if not (names := list(inspect.signature(vary).parameters if vary else own)):
+        raise ValueError("The factory must have a concentration or a precision, or pass vary=.")
+    name, rng = names[0], np.random.default_rng(random_seed)
+    changes = (vary(value) if vary else {name: value} for value in values)
+    arguments = ({"data": data, **options, **change} for change in changes)
+    models = (factory(formula, each.pop("data"), **each) for each in arguments)
     draws = [estimand(sample(model, random_seed=rng, curves=False)) for model in models]
     return Sensitivity(xr.concat(draws, pd.Index(values, name=name)))
 

@@ -22,6 +22,7 @@ def susarla_van_ryzin(
     *,
     concentration: float | None = None,
     base: BaseChoice | None = None,
+    counts: str | None = None,
     missing: Missing = "raise",
 ) -> xr.Dataset:
     """The posterior `mean` and `variance` of S(t) under a Dirichlet process, as (curve, time).
@@ -29,7 +30,9 @@ def susarla_van_ryzin(
     By Theorem 2, S is a product of independent beta variables. The defaults are those of
     `bs.models.dirichlet_process`, and the data may have delayed entry.
     """
-    found = read(formula, data, Method("susarla_van_ryzin", {"entry"}), missing)
+    found = read(
+        formula, data, Method("susarla_van_ryzin", {"entry", "fractions"}), missing, counts=counts
+    )
     asked = read_numbers("times", times)
     if concentration is None and base is None:
         priors = [reference_dirichlet(found, k, RULE) for k in range(len(found.strata))]

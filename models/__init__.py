@@ -1,5 +1,6 @@
 """One factory for each prior. Each takes a formula and a frame, and returns a `pm.Model`."""
 
+from .bootstrap.factory import bayesian_bootstrap
 from .exponential.factory import exponential_gamma
 from .levy.factory import (
     beta_process,
@@ -13,6 +14,7 @@ from .sticks.factory import dirichlet_process, stick_breaking
 from .trees.factory import polya_tree
 
 __all__ = [
+    "bayesian_bootstrap",
     "beta_process",
     "compound_poisson",
     "dirichlet_process",

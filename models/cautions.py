@@ -1,5 +1,7 @@
 """Checks of data against a prior, which several models share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -30,8 +32,21 @@ def warn_without_events(data: SurvivalData) -> None:
         warn(
             f"There are no events{where}, so the prior decides how that curve falls.", PriorWarning
         )
-    elif len(data) == 1:
+    elif data.outcome.total <= 1:
         warn("There is one row, so the prior decides most of the curve.", PriorWarning)
+
+
+def refuse_learning_from_fractions(data: SurvivalData, learned: Sequence[str]) -> None:
+    """Any event, however far discounted, shows that the curve has a jump at its time."""
+    if (
+        learned
+        and data.outcome.has_fractions
+        and any((own.deaths < 1).any() for own in data.risk_sets)
+    ):
+        raise ValueError(
+            f"{listing(learned)} cannot be learned where counts are fractions: each event time "
+            "would inform it in full, whatever its count. Fix it, or leave the prior unset."
+        )
 
 
 def _sampled_risk_sets(data: SurvivalData, cause: int) -> RiskSets:
@@ -44,7 +59,7 @@ def _sampled_risk_sets(data: SurvivalData, cause: int) -> RiskSets:
 
 def _infinite(data: SurvivalData, sets: RiskSets) -> list[str]:
     # Under ties this is separated exactly when the ranks are, and is quicker.
-    return fit_cox(data, "grouped" if (sets.deaths > 1).any() else "breslow", sets).infinite
+    return fit_cox(data, "grouped" if (sets.tied > 1).any() else "breslow", sets).infinite
 
 
 def warn_of_separation(data: SurvivalData) -> None:
@@ -66,8 +81,8 @@ def warn_of_separation(data: SurvivalData) -> None:
             warn(
                 f"The data show separation in {listing(map(repr, separated))}: the likelihood has "
                 "no finite maximum, as when one group has no events. The posterior is proper, but "
-                "the prior decides the size of the effect; set its scale (coef_sd, or a mixture's "
-                "spread) to what is plausible.",
+                "the prior decides the size of the effect; set it (coef_sd, coef_prior, or a "
+                "mixture's spread) to what is plausible.",
                 PriorWarning,
             )
 
@@ -76,7 +91,7 @@ def _error_with_intervals(data: SurvivalData, exact: pd.DataFrame) -> Array:
     """Intervals around a tied time add to its step, so take the steps from Turnbull's estimate."""
     steps = turnbull_of(data.outcome, data.rows.stratum, data.strata).table
     both = exact[["curve", "time", "events"]].merge(steps, how="left", on=["curve", "time"])
-    rows = both["curve"].map(dict(zip(data.strata, map(len, data.members), strict=True)))
+    rows = both["curve"].map(dict(zip(data.strata, data.sizes, strict=True)))
     # A lone exact time can draw the mass of many intervals, which says nothing of rounding.
     events = np.minimum(both["mass"] * rows, 2 * both["events"]) * (both["events"] >= _FEW_TIES)
     kept = (both["survival"] * rows + 1) / ((both["survival"] + both["mass"]) * rows + 2)

@@ -16,7 +16,7 @@ _ESTIMATORS = {
 }
 
 
-def group_of(query: Query, curve: int) -> Outcome | None:
+def group_of(query: Query, curve: int, weighted: bool = False) -> Outcome | None:
     """The fitted rows that have exactly this curve's covariates, if those define a group."""
     data, selection = query.fit.law.data, query.selection
     if selection.curve is not None or query.fit.law.predictor.is_supplied or query.fit.is_prior:
@@ -25,13 +25,13 @@ def group_of(query: Query, curve: int) -> Outcome | None:
     # With a continuous covariate, those who happen to match it are no group.
     if not same.any() or (data.design.has_covariates and data.grouped() is None):
         return None
-    outcome = data.outcome[same]
+    outcome = (data.weighted if weighted else data.outcome)[same]
     return None if outcome.has_intervals and query.given is not None else outcome.given(query.given)
 
 
 def classical_curve(query: Query, curve: int, name: str, times: Array) -> tuple[str, Array] | None:
     """The estimate of the functional `name`: its title, and its values as (time, cause)."""
-    group = group_of(query, curve)
+    group = group_of(query, curve, weighted=True)
     if group is None:
         return ("Cox estimate", _cox(query, curve, name, times)) if _is_plain_cox(query) else None
     if group.has_intervals:

@@ -11,7 +11,7 @@ from pytensor.graph.traversal import ancestors
 from ..core import schema
 from ..core.law import Law
 from ..core.numerics.messages import listing, shortened
-from ..models.graph.priors import describe_distribution
+from ..models.graph.distributions import describe_distribution
 from ..models.storage.reader import decode, read_record, read_tables, reading
 from ..samplers.spec import LIKELIHOOD
 from .fit import FitLike, open_fit

@@ -11,7 +11,7 @@ from ..core.numerics.arrays import LARGEST_RESULT, Array, batches, group_rows, s
 from ..core.numerics.compiling import in_threads
 from ..core.numerics.progress import tracked
 from .fit import Fit
-from .newdata import Selection
+from .selection import Selection
 
 _BATCH_VALUES = 600_000
 _LARGEST_BATCH = 256
@@ -50,12 +50,13 @@ def evaluate(
         groups = group_rows(curve, len(selection.labels))
     else:
         groups = [part for part in group_rows(rows.stratum, len(law.data.strata)) if len(part)]
-    tasks, sizes = [], np.zeros(0) if curve is None else np.bincount(curve)
+    tasks, weights = [], selection.weights
+    sizes = np.zeros(0) if curve is None else np.bincount(curve, weights)
     for members in groups:
         own = replace(request, from_prior=fit.is_prior)
-        if curve is not None and selection.averages:
-            targets, counts = np.unique(curve[members], return_counts=True)
-            own = replace(own, share=float((counts / sizes[targets]).max()))
+        if curve is not None and weights is not None:
+            shares = np.bincount(curve[members], weights[members], len(sizes)) / sizes
+            own = replace(own, share=float(shares.max().clip(1e-12)))
         work = law.work(fit.draws, int(rows.stratum[members[0]]), own)
         for_rows = len(members) * (width + law.work_per_row)
         # However long the paths, a few at a time share the scratch memory and the design matrix.
@@ -67,20 +68,24 @@ def evaluate(
         for batch, curves in _chunks(fit, selection, request, width, task):
             values = compute(curves, batch).reshape(task.draws.stop - task.draws.start, -1, width)
             targets = batch.rows if curve is None else curve[batch.rows]
-            if selection.averages:
+            if weights is not None:
+                factors = np.broadcast_to(weights[batch.rows], values.shape[:2])
+                if selection.resampled:
+                    factors = factors * selection.resampled(
+                        select_draws(fit.draws, task.draws), batch.rows
+                    )
+                values = np.dstack([values * factors[..., None], factors])
                 starts = np.flatnonzero(np.append(True, np.diff(targets)))
                 targets, values = targets[starts], np.add.reduceat(values, starts, axis=1)
             results.append((targets[: values.shape[1]], values))
         return results
 
-    result = np.zeros((fit.count, len(selection.labels), width))
+    result = np.zeros((fit.count, len(selection.labels), width + selection.averages))
     outputs = zip(in_threads(run, tasks, cores), tasks, strict=True)
     for results, (task, _) in tracked(outputs, len(tasks), "Drawing curves", progressbar):
         for targets, values in results:
             result[task.draws, targets] += values
-    if curve is not None and selection.averages:
-        result /= sizes[:, None]
-    return result
+    return result[..., :-1] / result[..., -1:] if selection.averages else result
 
 
 def _chunks(

@@ -27,6 +27,7 @@ class Fit:
     is_prior: bool
     notes: dict[str, str]
     tree: xr.DataTree
+    marginals: list[schema.Marginal]
 
     @property
     def count(self) -> int:
@@ -74,7 +75,7 @@ def open_fit(fit: FitLike, law: Law | None = None) -> Fit:
     _require_possible(draws, law)
     if name == "posterior":
         law.check_draws(draws)
-    return Fit(law, group, draws, name == "prior", record.notes, fit)
+    return Fit(law, group, draws, name == "prior", record.notes, fit, record.marginals)
 
 
 def _constants(fit: object) -> xr.Dataset:

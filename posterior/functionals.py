@@ -20,8 +20,9 @@ from ..core.data.frames import read_numbers
 from ..core.numerics.arrays import Array, Times
 from ..core.numerics.messages import listing
 from .fit import FitLike, open_fit
-from .newdata import NewData, Selection, select
+from .newdata import NewData, select
 from .query import Query
+from .selection import Selection
 
 _VANISHED = 800.0  # exp(−800) is 0
 

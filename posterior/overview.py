@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.curves.interface import CurveRequest, Curves, PathTooLong
-from ..core.numerics.arrays import Array
+from ..core.numerics.arrays import Array, counted_quantile
 from ..core.numerics.messages import SamplingWarning, warn
 from ..samplers.convergence import LARGEST_RHAT, convergence_problems, sampler_stat
 from .evaluate import Batch, evaluate
@@ -62,11 +62,12 @@ def survival_on_a_grid(
     """The default curves at a few quantiles of the event times."""
     data, selection = fit.law.data, select(fit, None).part(slice(most))
     outcome = data.outcome
-    events = outcome.last_seen[outcome.status > 0] if outcome.status.any() else outcome.time
-    inside = events[events < data.follow_up.min()]
+    events = outcome[outcome.status > 0] if outcome.status.any() else outcome
+    inside = events[events.last_seen < data.follow_up.min()]
     count = int(np.clip(16 // len(selection.labels), 2, 8))
     levels = (np.arange(count) + 0.75) / count
-    times = _rounded(np.quantile(inside if len(inside) > count else events, levels, method="lower"))
+    events = inside if inside.total > count else events
+    times = _rounded(counted_quantile(events.last_seen, events.counts, levels, lower=True))
     request = CurveRequest(0.0, float(times[-1]), 800.0)
 
     def compute(curves: Curves, _: Batch) -> Array:

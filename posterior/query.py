@@ -38,8 +38,9 @@ class Query:
             self._warn_of_tiny_strata()
 
     def _warn_of_tiny_strata(self) -> None:
-        sizes = np.bincount(self.fit.law.data.rows.stratum)
-        if len(sizes) > 1 and np.median(sizes[self.selection.rows.stratum]) < _LEAST_TO_AVERAGE:
+        sizes = self.fit.law.data.sizes
+        is_tiny = sizes[self.selection.rows.stratum] < _LEAST_TO_AVERAGE
+        if len(sizes) > 1 and np.average(is_tiny, weights=self.selection.weights) > 0.5:
             warn(
                 f"Most of this population is in strata of under {_LEAST_TO_AVERAGE} rows, which "
                 "cannot show how uncertain their curves are, so its intervals are too narrow. For "

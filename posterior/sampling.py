@@ -23,7 +23,7 @@ from ..samplers.spec import ModelSpec
 from .description import CHANGES, changes_to, open_model
 from .fit import open_fit
 from .overview import hide_inner_variables, problems_of, store_curves
-from .predictive import compute_log_likelihood
+from .scores import compute_log_likelihood
 
 _VERSION = version("bnpsurv")
 

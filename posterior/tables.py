@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from ..core.numerics.arrays import Array, Times, batches
+from ..core.numerics.messages import amount
 from .bands import band, posterior_median
 from .classical import group_of
 from .fit import Fit, FitLike
@@ -43,16 +44,21 @@ def summary(
     fit, labels, note = query.fit, query.selection.labels, query.selection.note
     tau = float(query.follow_up.min()) if tau is None else tau
     parts = [_hazard_ratios(fit, prob)] if fit.law.predictor.names else []
-    groups, subject = _groups(query), fit.law.data.subject
-    outcome = fit.law.data.outcome.given(given)
+    groups, data = _groups(query), fit.law.data
+    outcome = data.outcome.given(given)
     present = np.full(len(outcome), True) if given is None else outcome.time > given
     counts = {
-        "subjects": [len(np.unique(subject[rows & present])) for rows in groups.values()],
-        "events": [int(np.count_nonzero(outcome.status[rows])) for rows in groups.values()],
+        "subjects": [
+            data.subject_counts[np.unique(data.subject[rows & present])].sum()
+            for rows in groups.values()
+        ],
+        "events": [outcome.events[rows].sum() for rows in groups.values()],
     }
     for name, values in counts.items():
         columns = {"quantity": name, "of": list(groups), "estimate": values}
-        parts.append(pd.DataFrame(columns).assign(text=list(map(str, values))))
+        parts.append(
+            pd.DataFrame(columns).assign(text=[amount(v).replace(",", "") for v in values])
+        )
     if not query.selection.averages:
         medians = pd.DataFrame(_estimates(quantiles_of(query, 0.5), prob))
         reached = medians.where(medians.le(query.follow_up, axis=0))

@@ -1,6 +1,7 @@
 """Sampling algorithms that serve any law, and the PyMC step methods."""
 
 from .steps import (
+    BootstrapStep,
     CensoredPolyaTreeStep,
     ExponentialGammaStep,
     PathSeedStep,
@@ -10,6 +11,7 @@ from .steps import (
 from .sticks import sticks_needed
 
 __all__ = [
+    "BootstrapStep",
     "CensoredPolyaTreeStep",
     "ExponentialGammaStep",
     "PathSeedStep",

@@ -17,6 +17,7 @@ from ..core.numerics.compiling import compiled
 
 _WARM_UP = 20
 _MOST_RESCALING = 100.0
+_MOST_ROUNDS = 8
 _LEAST_EFFICIENCY = 0.2
 _LARGEST_WEIGHT = 8.0  # in mean weights, per step of the chain between draws
 _TRIES, _HEAVY_TAILS = 4, 4.0
@@ -27,6 +28,10 @@ class Proposal:
     centre: Array
     root: Array
     freedom: float
+
+    @classmethod
+    def near_normal(cls, centre: Array, root: Array) -> "Proposal":
+        return cls(centre, root, 12.0 + 4 * len(centre))
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Points, and their log density up to a constant."""
@@ -56,18 +61,22 @@ def laplace(gradient: Callable[[Array], Array], start: Array) -> Proposal | None
 
     options = {"gtol": 0.01, "ftol": 0.0, "maxiter": 200}
     # The tolerance and the differences suit a posterior sd near 1, so rescale until it is.
-    for _ in range(4):
+    for left in range(_MOST_ROUNDS)[::-1]:
         found = minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options)
         mode = mode + root @ found.x
         curvature = (np.array([loss(step)[1] for step in 0.01 * np.eye(size)]) - found.jac) / 0.01
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         if not values.min() > 0:
-            return None
+            # An outlier can make the posterior so narrow that the differences step right over it.
+            if not (left and _MOST_RESCALING < np.diag(curvature).max() < np.inf):
+                return None
+            root = root / np.sqrt(np.diag(curvature).clip(1))
+            continue
         # The symmetric root does not turn when the eigenvalues are close, as eigenvectors do.
         root = root @ (vectors / np.sqrt(values)) @ vectors.T
         if 1 / _MOST_RESCALING < values.min() <= values.max() < _MOST_RESCALING:
             break
-    return Proposal(mode, root, 12.0 + 4 * size)
+    return Proposal.near_normal(mode, root)
 
 
 def _weights(log_weight: Array) -> Array:

@@ -74,6 +74,22 @@ class _Target:
             slopes = [prior.gradient(z, slope) for (prior, z), slope in pairs]
         return np.hstack([both[0] + self._log_prior(point), *slopes])
 
+    def proposals(self) -> Iterator[independence.Proposal | None]:
+        """The curvature at the mode would mislead for a standardised prior, so it comes second."""
+        start = np.hstack([prior.start for prior in self.priors])
+        free = np.hstack([[not own.is_standardised] * len(own.start) for own in self.priors])
+        if not free.all():
+            lift = np.eye(len(start))[free]
+
+            def in_the_rest(z: Array) -> Array:
+                return self.with_gradient(start * ~free + z @ lift)[np.append(True, free)]
+
+            centre, root = start.copy(), np.eye(len(start))
+            if free.any() and (found := independence.laplace(in_the_rest, start[free])):
+                centre[free], root[np.ix_(free, free)] = found.centre, found.root
+            yield independence.Proposal.near_normal(centre, root)
+        yield independence.laplace(self.with_gradient, start)
+
 
 def sample_directly(spec: ModelSpec, run: Run) -> Sampled | None:
     """None where NUTS is needed."""
@@ -86,10 +102,12 @@ def sample_directly(spec: ModelSpec, run: Run) -> Sampled | None:
     if not priors:
         return Sampled("exact", seeds)
     target = _Target(spec.law, priors, run)
-    proposal = independence.laplace(target.with_gradient, np.hstack([p.start for p in priors]))
-    chains = proposal and independence.sample(
-        target.log_density, proposal, run.chains, run.draws, run.rng
+    tries = (
+        independence.sample(target.log_density, own, run.chains, run.draws, run.rng)
+        for own in target.proposals()
+        if own
     )
+    chains = next(filter(None, tries), None)
     if not chains:
         return None
     stats = {"lp": chains.log_density, "log_weight": chains.log_weight, "accepted": chains.accepted}

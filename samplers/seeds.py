@@ -14,7 +14,10 @@ def fingerprint(outcome: Outcome) -> int:
     entry, time = outcome.entry.clip(0) / unit, outcome.time / unit
     ends = outcome.status[event] * np.exp(outcome.upper[event] / unit)
     # Through exp, so that short decimals do not land where rounding could go either way.
-    totals = (np.exp(time) - np.exp(entry)).sum(), ends.sum()
+    totals = (
+        ((np.exp(time) - np.exp(entry)) * outcome.counts).sum(),
+        (ends * outcome.counts[event]).sum(),
+    )
     return zlib.crc32(" ".join(f"{total:.7e}" for total in totals).encode())
 
 

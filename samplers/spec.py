@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..core import schema
 from ..core.law import Hyperpriors, Law
 from ..core.numerics.arrays import Array, Draws
 
@@ -21,12 +22,18 @@ class Prior(ABC):
     @abstractmethod
     def describe(self) -> dict[str, str]: ...
 
+    def marginals(self) -> list[schema.Marginal]:
+        """Those of the coefficients, if it is their prior."""
+        return []
+
 
 class CompiledPrior(Prior):
     """A prior that needs no graph. It is on a free vector z, which runs along the last axis."""
 
     start: Array
     """A z near the posterior's mode."""
+    is_standardised = False
+    """Whether the posterior of z is near the standard normal, though not smooth."""
 
     @abstractmethod
     def values(self, z: Array) -> Draws: ...
@@ -41,11 +48,15 @@ class CompiledPrior(Prior):
 
 @dataclass
 class ModelSpec:
-    """`terms` has the priors of the predictor's terms, and `graph` the model as it was built."""
+    """`terms` has the priors of the predictor's terms, and `graph` the model as it was built.
+
+    `in_the_law` has priors that the law applies itself, and that are only to be described.
+    """
 
     law: Law
     hyperpriors: Mapping[str, CompiledPrior] = field(default_factory=dict)
     terms: Sequence[Prior] = ()
+    in_the_law: Sequence[Prior] = ()
     graph: list[Any] = field(default_factory=list)
 
     @property

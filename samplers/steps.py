@@ -157,4 +157,11 @@ class ExponentialGammaStep(_SweepStep):
     default_tune_steps = 0
 
 
+class BootstrapStep(_SweepStep):
+    """Independent draws of the Bayesian bootstrap: a seed of weights, and its coefficients."""
+
+    name = "bayesian_bootstrap"
+    default_tune_steps = 0
+
+
 STEP_METHODS.extend([PathSeedStep, *_SweepStep.__subclasses__()])

@@ -13,6 +13,7 @@ COX_FACTORIES = {
 FACTORIES = COX_FACTORIES | {
     "Dirichlet": bs.models.dirichlet_process,
     "observable Dirichlet": bs.models.observable_dirichlet,
+    "bootstrap": bs.models.bayesian_bootstrap,
     "sticks": bs.models.stick_breaking,
     "Pólya tree": bs.models.polya_tree,
     "lognormal mixture": partial(bs.models.stick_breaking, kernel="lognormal"),

@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from arviz_stats.base import array_stats
-from scipy import stats
+from scipy import special, stats
 
 import bnpsurv as bs
 from bnpsurv.core.data.intake import read
@@ -50,7 +50,17 @@ CLEAN = {
 
 
 def intake(formula, data, **options):
-    everything = {"regression", "entry", "intervals", "causes", "offset", "frailty"}
+    everything = {
+        "fractions",
+        "weights",
+        "cluster",
+        "regression",
+        "entry",
+        "intervals",
+        "causes",
+        "offset",
+        "frailty",
+    }
     return read(formula, data, Method("test", everything), **options)
 
 
@@ -129,3 +139,32 @@ def assert_same_mean(first, second):
         one,
         two,
     )
+
+
+def weighted_gbsg():
+    """With w = 1 / P(own arm), from a logistic model."""
+    frame = bs.datasets.load("gbsg")
+    x, coef = np.c_[np.ones(len(frame)), frame[["age", "meno", "size", "nodes"]]], np.zeros(5)
+    for _ in range(20):
+        chance = special.expit(x @ coef)
+        coef += np.linalg.solve((x.T * chance * (1 - chance)) @ x, x.T @ (frame["hormon"] - chance))
+    return frame.assign(w=1 / np.where(frame["hormon"], chance, 1 - chance))
+
+
+ROBUST_IN_R = {
+    "gbsg": ("Surv(rfstime, status) ~ hormon", {"weights": "w"}, [-0.416698], [0.136366]),
+    "diabetic": ("Surv(time, status) ~ trt + cluster(id)", {}, [-0.776637], [0.147461]),
+    "bladder": (
+        "Surv(start, stop, event) ~ rx + number + cluster(id)",
+        {},
+        [-0.464499, 0.181609],
+        [0.268490, 0.0608777],
+    ),
+}
+"""Estimates and robust errors from coxph in survival 3.5-3, with Efron's rule."""
+
+
+def robust_case(name):
+    formula, options, coef, se = ROBUST_IN_R[name]
+    frame = weighted_gbsg() if name == "gbsg" else bs.datasets.load(name)
+    return formula, frame, options, np.array(coef), np.array(se)

@@ -19,13 +19,14 @@ def levy_density(kind, c=1.0, a=None):
     }[kind]
 
 
-def log_tie_integral(density, weights, survivors):
-    distinct, counts = np.unique(weights, return_counts=True)
+def log_tie_integral(density, weights, survivors, copies=None):
+    distinct, index = np.unique(weights, return_inverse=True)
+    counts = np.bincount(index, copies)
 
     def log_integrand(s):
         y = mp.exp(s)
         ties = mp.fsum(
-            int(n) * mp.log(-mp.expm1(-y * w)) for w, n in zip(distinct, counts, strict=True)
+            float(n) * mp.log(-mp.expm1(-y * w)) for w, n in zip(distinct, counts, strict=True)
         )
         return ties - y * survivors + mp.log(density(y)) + s
 

@@ -17,7 +17,14 @@ from bnpsurv.posterior.fit import open_fit
 
 
 @pytest.mark.parametrize(
-    "name", ["beta", "observable Dirichlet", "Pólya tree, intervals", "lognormal mixture"]
+    "name",
+    [
+        "beta",
+        "two-mode coef_prior",
+        "observable Dirichlet",
+        "Pólya tree, intervals",
+        "lognormal mixture",
+    ],
 )
 def test_ranks_are_uniform(name):
     assert ranks.p_values(name, "bs.sample", 40)["p"].min() > 1e-4
@@ -51,7 +58,8 @@ def test_each_design_runs_and_its_truth_is_near_a_large_fit(kind):
             model = next(name for name in (*design.models, "Dirichlet") if name not in SMOOTH)
             frame = large.simulate(np.random.default_rng(1))
             with silenced():
-                fit = open_fit(sample(FACTORIES[model](large.formula(), frame), 100, curves=False))
+                built = FACTORIES[model](large.formula(), frame, **large.options)
+                fit = open_fit(sample(built, 100, curves=False))
                 found = large.questions(fit, frame)
             for name, (draws, truth, time) in found.items():
                 # On few events the posterior is skewed, and its sd is no measure of the error.

@@ -42,7 +42,7 @@ def replicates_for(model, design, replicates):
 
 def _intervals(model, design, frame, rng, **prior):
     with silenced(), np.errstate(all="ignore"):
-        built = FACTORIES[model](design.formula(), frame, **prior)
+        built = FACTORIES[model](design.formula(), frame, **design.options, **prior)
         fit = open_fit(bs.sample(built, random_seed=rng, curves=False, **OPTIONS))
         found = design.questions(fit, frame)
     return {name: (*np.sort(draws)[[4, -5]], *rest) for name, (draws, *rest) in found.items()}

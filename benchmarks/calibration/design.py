@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 import bnpsurv as bs
 from bnpsurv.diagnostics import Scenario
@@ -42,6 +42,11 @@ class Design:
     (groups with a curve each), "treated" (the same as a covariate), "normal" or "skewed". In strata
     of `set_size` rows, `confounding` is the sd of an effect on both the log hazard and x. `causes`
     has the hazards of further causes. `entry` is "rolling", or "thin" for few early rows.
+
+    Rows fall into `clusters` of unequal size, in which the normal scores of their lifetimes have a
+    `correlation`, so the truth is unchanged. x = 1 goes to the share `treated_clusters` of them, or
+    else to half of each. With a `propensity`, its log odds rise with such a score, and rows are
+    weighted.
     """
 
     models: tuple[str, ...]
@@ -57,6 +62,10 @@ class Design:
     confounding: float = 0.0
     causes: tuple[float, ...] = ()
     entry: str | None = None
+    clusters: int | None = None
+    correlation: float = 0.0
+    treated_clusters: float | None = None
+    propensity: float = 0.0
     given: float | None = None
     times: tuple[float, ...] = (1 / 12, 1 / 2, 1.0)
 
@@ -88,6 +97,8 @@ class Design:
             "normal": rng.standard_normal(size) + shared,
             "skewed": rng.lognormal(0, 1.5, size),
         }.get(self.x, rows % 2)
+        sampling = self._sampling(x, rng) if self.clusters or self.propensity else {}
+        x = sampling.pop("x", x)
         weight = np.exp(self.effect * x + shared)
         entry = {
             None: np.zeros(size),
@@ -95,7 +106,8 @@ class Design:
             "thin": np.where(rows < 8, 0.0, rng.uniform(0, 0.4, size)),
         }[self.entry]
         so_far = self.hazard * np.interp(entry, _GRID, TRUTHS[self.truth])
-        lifetimes = [self._time_at(so_far + rng.standard_exponential(size) / weight)]
+        falls = sampling.pop("falls") if sampling else rng.standard_exponential(size)
+        lifetimes = [self._time_at(so_far + falls / weight)]
         lifetimes += [
             self._time_at(self.hazard * rng.standard_exponential(size) / h) for h in self.causes
         ]
@@ -103,11 +115,30 @@ class Design:
         leaving = max(self.dropout, 1e-9) * np.exp(self.dropout_effect * x)
         limit = np.minimum(entry + rng.standard_exponential(size) / leaving, 1.0)
         frame = pd.DataFrame({"x": x, "group": group, "weight": weight, "entry": entry})
-        frame = frame.assign(**self._observe(lifetime, cause, limit, rng))
+        frame = frame.assign(**sampling, **self._observe(lifetime, cause, limit, rng))
         if self.causes:  # a third arm shows the model each cause, which the first two may lack
             third = {"x": 2, "time": 1.0, "event": np.arange(len(self.causes) + 2)}
             frame = pd.concat([frame, pd.DataFrame(third)])
         return frame
+
+    def _sampling(self, x, rng):
+        site, shared = np.arange(self.size), rng.standard_normal(self.size)
+        if self.clusters:
+            sizes = rng.lognormal(0, 0.7, self.clusters)
+            others = rng.choice(self.clusters, self.size - self.clusters, p=sizes / sizes.sum())
+            site = np.append(np.arange(self.clusters), others)
+        chance = special.expit(self.propensity * (shared - 0.5))
+        if self.treated_clusters:
+            x = 1 * (site < round(self.treated_clusters * self.clusters))
+        if self.propensity:
+            x = 1 * (rng.random(self.size) < chance)
+        own = np.sqrt(1 - self.correlation) * rng.standard_normal(self.size)
+        falls = -special.log_ndtr(np.sqrt(self.correlation) * shared[site] + own)
+        return {"x": x, "site": site, "w": 1 / np.where(x, chance, 1 - chance), "falls": falls}
+
+    @property
+    def options(self):
+        return {"weights": "w"} if self.propensity else {}
 
     def _observe(self, lifetime, cause, limit, rng):
         if self.observation in ("rounded", "grouped"):
@@ -129,6 +160,7 @@ class Design:
         if self.causes:
             outcome = "CompetingRisks(time, event)"
         terms = [{None: "1", "arm": "strata(x)"}.get(self.x, "x")]
+        terms += ["cluster(site)"] * bool(self.clusters)
         return f"{outcome} ~ {' + '.join(terms + ['strata(group)'] * bool(self.set_size))}"
 
     def questions(self, fit, frame):

@@ -9,6 +9,7 @@ TREE, MIXTURES = ("Pólya tree",), ("lognormal mixture", "Weibull mixture")
 SMOOTH = TREE + MIXTURES
 CAUSES = ("beta", "observable Dirichlet")
 GROUPS = ("Dirichlet", *TREE, "lognormal mixture")
+BOOTSTRAP = ("bootstrap",)
 LATE = (0.6, 0.8, 1.0)
 
 
@@ -87,6 +88,73 @@ DESIGNS = {
         Design(GROUPS, 200, "bathtub", observation="current status"),
         Design((*GROUPS, "Weibull mixture"), 200, "bathtub", observation="visits"),
         _rare(GROUPS, 200, 3, observation="visits"),
+    ],
+    "clusters": [
+        *(
+            Design(
+                BOOTSTRAP,
+                20 * count,
+                dropout=0.5,
+                x=x,
+                effect=effect,
+                clusters=count,
+                correlation=0.2,
+                treated_clusters=share,
+            )
+            for count in (15, 30, 100)
+            for x, effect, share in (
+                ("treated", 0.5, 0.5),
+                ("treated", 0.0, None),
+                ("arm", 0.0, 0.5),
+            )
+        ),
+        Design(BOOTSTRAP, 600, x="treated", clusters=30, correlation=0.2, treated_clusters=0.2),
+        Design(
+            BOOTSTRAP,
+            600,
+            x="treated",
+            effect=0.7,
+            observation="rounded",
+            hazard=4.0,
+            clusters=30,
+            correlation=0.1,
+        ),
+    ],
+    "propensity weights": [
+        Design(
+            BOOTSTRAP,
+            size,
+            "bathtub",
+            dropout=0.5,
+            x=x,
+            effect=effect,
+            correlation=0.3,
+            propensity=strength,
+        )
+        for size, strength in ((100, 0.7), (500, 1.2))
+        for x, effect in (("treated", 0.5), ("arm", 0.0))
+    ],
+    "bootstrap, rare events": [
+        *(_rare(BOOTSTRAP, 200, events, x=x) for events in (3, 7) for x in ("treated", "arm")),
+        _rare(BOOTSTRAP, 200, 3, x="treated", effect=1.1),
+        _rare(BOOTSTRAP, 200, 5, x="normal", effect=0.5),
+        *(
+            _rare(BOOTSTRAP, 400, 6, x=x, correlation=0.3, propensity=0.7)
+            for x in ("treated", "arm")
+        ),
+        *(
+            _rare(BOOTSTRAP, 600, 8, x=x, clusters=30, correlation=0.2, treated_clusters=0.5)
+            for x in ("treated", "arm")
+        ),
+    ],
+    "bootstrap, other designs": [
+        Design(BOOTSTRAP, 20, "bathtub", hazard=0.8, dropout=0.3),
+        Design(BOOTSTRAP, 400, x="treated", effect=0.7, set_size=2),
+        Design(BOOTSTRAP, 200, dropout=0.5, entry="rolling", x="normal", effect=0.5),
+        Design(BOOTSTRAP, 400, hazard=1.0, dropout=0.5, x="arm", causes=(0.025,)),
+        Design(BOOTSTRAP, 200, hazard=3.0, x="skewed", effect=-0.3),
+        Design(BOOTSTRAP, 100, hazard=3.0, x="normal", effect=2.0),
+        _rare(BOOTSTRAP, 200, 4, given=0.5, times=LATE),
     ],
     "held out": [
         design

@@ -41,6 +41,20 @@ CASES = {
     "custom": _with_process(
         bs.processes.CustomProcess(lambda t, x: 3 * np.exp(-3 * x), 1, pieces=1)
     ),
+    "two-mode coef_prior": partial(
+        models.beta_process,
+        COX,
+        concentration=2,
+        base=BASE,
+        coef_prior={"x": pm.NormalMixture.dist([0.6, 0.4], [-0.4, 0.6], [0.05, 0.15])},
+    ),
+    "Student t coef_prior": partial(
+        models.gamma_process,
+        COX,
+        concentration=WEIGHT,
+        base=BASE,
+        coef_prior=pm.StudentT.dist(4, mu=0.5, sigma=0.5),
+    ),
     "frailty": partial(
         models.beta_process, f"{COX} + frailty(cluster)", concentration=2, base=BASE, coef_sd=1
     ),

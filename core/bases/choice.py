@@ -7,7 +7,7 @@ from scipy import optimize, stats
 
 from ..data.outcomes import Outcome
 from ..data.risk_sets import RiskSets
-from ..numerics.arrays import Array
+from ..numerics.arrays import Array, counted_quantile
 from .distributions import Base, Family, SciPyBase, StepHazard, log_mass
 
 type BaseChoice = Literal["exponential", "weibull", "lognormal"] | stats.distributions.rv_frozen
@@ -63,9 +63,13 @@ def hazard_base(base: object, outcome: Outcome) -> Base:
     standard error, so the default follows the Nelson–Aalen estimate through a few quantiles.
     """
     causes, events = outcome.cause_count, outcome.time[outcome.status > 0]
-    if base is not None or len(events) < _LEAST_EVENTS or not events.max():
+    counts = outcome.counts[outcome.status > 0]
+    if base is not None or counts.sum() < _LEAST_EVENTS or not events.max():
         return choose_base(base, outcome.crude_rate() / causes)
-    sets, knots = RiskSets(outcome, 0, 1), np.unique(np.quantile(events, _KNOTS, method="lower"))
+    sets, knots = (
+        RiskSets(outcome, 0, 1),
+        np.unique(counted_quantile(events, counts, _KNOTS, lower=True)),
+    )
     knots = knots[(knots > 0) & (knots < events.max())]
     steps = sets.deaths / (sets.deaths + sets.survivors)
     rises = np.bincount(np.searchsorted(knots, sets.death_time), steps)
@@ -76,15 +80,15 @@ def hazard_base(base: object, outcome: Outcome) -> Base:
 def fitted_weibull(outcome: Outcome) -> Family:
     """The Weibull distribution that fits best, drawn toward the exponential on little data."""
     unit = 1 / outcome.crude_rate()
-    exact = outcome.time[outcome.exact & (outcome.time > 0)] / unit
-    rest = outcome[~outcome.exact]
+    seen, rest = outcome[outcome.exact & (outcome.time > 0)], outcome[~outcome.exact]
+    exact = seen.time / unit
 
     def loss(logs: Array) -> float:
         weibull = Family("weibull", *np.exp(logs))
         left, right = (weibull.cumulative_hazard(end / unit) for end in (rest.time, rest.upper))
         with np.errstate(divide="ignore", invalid="ignore"):
-            total = (weibull.log_hazard(exact) - weibull.cumulative_hazard(exact)).sum()
-            total += log_mass(left, right).sum()
+            total = (weibull.log_hazard(exact) - weibull.cumulative_hazard(exact))[0] @ seen.counts
+            total += log_mass(left, right)[0] @ rest.counts
         return float(np.nan_to_num(logs[0] ** 2 / 8 + logs[1] ** 2 - total, nan=np.inf))
 
     simplex = {"initial_simplex": [[0, 0], [0.5, 0], [0, 0.5]], "xatol": 1e-6, "fatol": np.inf}

@@ -41,14 +41,17 @@ class _Profile(NamedTuple):
         entry, time = np.maximum(outcome.entry, start), outcome.at_midpoints().time
         present = time > entry
         entry, time, status = entry[present], time[present], outcome.status[present]
+        counts = outcome.counts[present]
         times, index = np.unique(np.concatenate([[start], entry, time]), return_inverse=True)
         entered, left = index[1:].reshape(2, -1)
-        change = np.bincount(entered, None, len(times)) - np.bincount(left, None, len(times))
-        deaths = np.bincount(left, status > 0, len(times))
-        own = deaths if cause is None else np.bincount(left, status == cause, len(times))
+        change = np.bincount(entered, counts, len(times)) - np.bincount(left, counts, len(times))
+        deaths = np.bincount(left, counts * (status > 0), len(times))
+        own = deaths if cause is None else np.bincount(left, counts * (status == cause), len(times))
         # Where follow-up is only split, nothing changes.
         kept = np.append(True, ((change != 0) | (deaths > 0))[1:])
-        return cls(times[kept], np.cumsum(change)[kept][:-1], deaths[kept], own[kept])
+        # Sums of fractions can cancel to a little under 0.
+        at_risk = np.cumsum(change)[kept][:-1].clip(1e-100)
+        return cls(times[kept], at_risk, deaths[kept], own[kept])
 
     def last_rate(self) -> float:
         """Events per time at risk over the last tenth of the events, or the last ten."""

@@ -63,12 +63,15 @@ class Design:
         terms: Terms,
         columns: Mapping[str, Column],
         positions: Array,
+        counts: Array,
         most_coefficients: int = MOST_COEFFICIENTS,
     ) -> None:
         refuse_long_work(terms, len(positions))
-        self.terms, self._columns = terms, columns
-        self._interpreter = Interpreter()
-        self._covariates = Covariates(terms, min(most_coefficients, MOST_VALUES // len(positions)))
+        self.terms, self._columns, self.counts = terms, columns, counts
+        unequal = counts if (counts != 1).any() else None
+        self._interpreter = Interpreter(counts=unequal)
+        most = min(most_coefficients, MOST_VALUES // len(positions))
+        self._covariates = Covariates(terms, most, unequal)
         self._strata = {node.text: node for node in terms.special["strata"]}
         groups = [self._groups(node, positions) for node in self._strata.values()]
         self._levels = [group.categories.tolist() for group in groups]
@@ -84,7 +87,7 @@ class Design:
         self.coefficients, self.term_of = self._covariates.names, self._covariates.term_of
         self.by_stratum = any(map(is_strata, terms.factors))
         if self.by_stratum:
-            self._centres = group_means(design, stratum)
+            self._centres = group_means(design, stratum, unequal)
             design -= self._centres[:, stratum]
         offset, inputs = self._offset_and_inputs(columns, positions)
         self.rows = Rows(design, offset, stratum, cluster, inputs, np.arange(len(positions)))
@@ -126,22 +129,32 @@ class Design:
 
     @cached_property
     def mean(self) -> Array:
-        return self.rows.design.mean(axis=1)
+        return np.average(self.rows.design, axis=1, weights=self.counts)
 
     @cached_property
     def covariance(self) -> Array:
-        centred = self.rows.design - self.mean[:, None]
+        """Of the rows as they stand, whatever their counts."""
+        centred = self.rows.design - self.rows.design.mean(axis=1, keepdims=True)
         return centred @ centred.T / len(self.rows)
 
     @cached_property
     def emphasis(self) -> Array:
-        """Each row's weight in `centre` and `typical_covariance`: 1, unless it is an outlier."""
-        return emphasis_of(self._covariates.measurements(self._columns), len(self.rows))
+        """1, unless a row is an outlier."""
+        return emphasis_of(self._covariates.measurements(self._columns), self.counts)
+
+    @cached_property
+    def typicality(self) -> Array:
+        """Each row's weight in `centre` and `typical_covariance`."""
+        return self.emphasis * self.counts
+
+    @cached_property
+    def mean_offset(self) -> float:
+        return float(np.average(self.rows.offset, weights=self.counts))
 
     @cached_property
     def centre(self) -> Array:
         """The mean row, which outliers do not move."""
-        return np.average(self.rows.design, axis=1, weights=self.emphasis)
+        return np.average(self.rows.design, axis=1, weights=self.typicality)
 
     @cached_property
     def typical_covariance(self) -> Array:
@@ -153,10 +166,12 @@ class Design:
         return np.sqrt(np.diag(self.typical_covariance))
 
     def covariance_within(self, group: Array) -> Array:
-        rows, emphasis = self.rows, self.emphasis
-        centred = rows.design - group_means(rows.design, group, emphasis)[:, group]
-        centred *= np.sqrt(emphasis)
-        return centred @ centred.T / (emphasis.mean() * (len(rows) - group.max()))
+        rows, weights = self.rows, self.typicality
+        centred = rows.design - group_means(rows.design, group, weights)[:, group]
+        centred *= np.sqrt(weights)
+        return (
+            centred @ centred.T / (weights.sum() * (1 - group.max() / np.ceil(self.counts).sum()))
+        )
 
     @cached_property
     def whitening(self) -> Array:

@@ -20,9 +20,9 @@ _MOST_PLAIN_GROUPS = 20
 _MISSING_CODES = {".", "NA", "N/A", "#N/A", "NAN", "NULL"}
 
 
-def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], count: int) -> None:
-    refuse_long_work(terms, count)
-    interpreter = Interpreter()
+def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], counts: Array) -> None:
+    refuse_long_work(terms, len(counts))
+    interpreter, count = Interpreter(), int(np.ceil(counts).sum())
     for node in terms.plain_groups:
         groups = as_factor(interpreter.rows(node, columns))
         levels, name = len(groups.categories), node.text

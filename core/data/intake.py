@@ -1,6 +1,7 @@
 """The one way in: a formula and a frame become checked `SurvivalData`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,18 +9,20 @@ import pandas as pd
 
 from ..numerics.arrays import Array
 from ..numerics.messages import DataWarning, rows_at, warn
-from .columns import refuse_rounded_levels, take
+from .columns import Column, as_factor, refuse_rounded_levels, take
 from .design import Design
 from .design_checks import refuse_collinear, refuse_doubtful_factors
+from .formula.interpreter import Interpreter
 from .formula.outcome_call import OutcomeCall
 from .formula.parser import parse
 from .formula.pitfalls import refuse_doubtful_comparisons, refuse_misleading_terms
-from .formula.terms import Terms
+from .formula.terms import Terms, kept_columns
 from .formula.tree import columns_in
 from .frames import Frame, FrameLike
 from .outcomes import Outcome
-from .support import DATA_FEATURES, Method, supporting
+from .support import Method, refuse_unsupported
 from .survival_data import SurvivalData, features_of
+from .weighting import Weighting, column_named, read_amounts, require_same_within
 
 type Missing = Literal["raise", "drop"]
 
@@ -31,6 +34,8 @@ def read(
     missing: Missing = "raise",
     subject: str | None = None,
     inputs: Sequence[str] = (),
+    counts: str | None = None,
+    weights: str | None = None,
 ) -> SurvivalData:
     """Check a frame against a formula, and against what the caller's `method` supports.
 
@@ -42,6 +47,8 @@ def read(
     syntax = parse(formula, frame.names)
     call = OutcomeCall(syntax.outcome)
     terms = Terms.of(syntax.terms, "regression" in method.supports, inputs)
+    asked = {"weights": weights is not None, "cluster": terms.special["cluster"]}
+    refuse_unsupported(method, [feature for feature, is_there in asked.items() if is_there])
     refuse_misleading_terms(syntax, terms)
     on_the_right = [*columns_in(syntax.terms), *inputs]
     if reused := call.exit_columns() & set(terms.columns("covariates", "offset", "input")):
@@ -50,32 +57,59 @@ def read(
             "the subject is at risk. For an effect that changes with time, split follow-up into "
             "Surv(start, stop, event) rows, and use start."
         )
-    columns = frame.read([*syntax.columns, *inputs, *([subject] if subject else [])])
+    named = {
+        k: v for k, own in (("counts", counts), ("weights", weights)) for v in column_named(k, own)
+    }
+    columns = frame.read(
+        [*syntax.columns, *inputs, *([subject] if subject else []), *named.values()]
+    )
     empty = frame.empty_rows(columns)
     if empty.all():
         raise ValueError("The data has no rows.")
+    amounts = {key: read_amounts(key, name, columns[name], empty) for key, name in named.items()}
+    empty = np.any([empty, *(values == 0 for values in amounts.values())], axis=0)
+    if empty.all():
+        raise ValueError("Every row has a count or a weight of 0.")
     others = (*on_the_right, *([subject] if subject else []))
     masks = call.missing(columns) | {name: pd.isna(columns[name]) for name in others}
     positions = _complete_rows(masks, empty, missing)
     refuse_doubtful_comparisons(syntax, terms, columns)
     if len(positions) < len(empty):
         columns = {name: take(column, positions) for name, column in columns.items()}
+    amounts = {key: values[positions] for key, values in amounts.items()}
     outcome = call.read(columns, positions, frame.single)
-    unsupported = features_of(outcome, terms) - set(method.supports)
-    for feature, name in DATA_FEATURES.items():
-        if feature in unsupported:
-            raise ValueError(
-                f"{method.name} does not support {name}. These do: {supporting(feature)}."
-            )
+    outcome = replace(outcome, counts=amounts.get("counts", outcome.counts))
+    refuse_unsupported(method, features_of(outcome, terms, weights is not None))
+    weighting = Weighting(
+        counts, weights, amounts.get("weights"), _clusters(terms, columns, positions)
+    )
     codes = pd.factorize(columns[subject])[0] if subject else np.arange(len(positions))
     if subject:
         refuse_rounded_levels(subject, columns[subject])
         _refuse_overlap(outcome, codes, subject, positions)
-    kept = {name: columns[name] for name in on_the_right}
-    refuse_doubtful_factors(terms, kept, len(positions))
-    design = Design(terms, kept, positions)
+        require_same_within(codes, outcome.counts, "count", subject, positions)
+        if weighting.clusters is not None:
+            require_same_within(codes, weighting.clusters, "cluster", subject, positions)
+    kept = {name: columns[name] for name in kept_columns(syntax.terms, terms)}
+    refuse_doubtful_factors(terms, kept, outcome.counts)
+    design = Design(terms, kept, positions, outcome.counts)
     refuse_collinear(design, outcome)
-    return SurvivalData(formula, syntax, outcome, kept, design, codes, positions)
+    return SurvivalData(formula, syntax, outcome, kept, design, codes, positions, weighting)
+
+
+def _clusters(terms: Terms, columns: Mapping[str, Column], positions: Array) -> Array | None:
+    for node in terms.special["cluster"]:
+        values = Interpreter().rows(node, columns)
+        refuse_rounded_levels(node.text, values)
+        codes = as_factor(values).codes.astype(np.int64)
+        if (codes < 0).any():
+            raise ValueError(f"{node.text!r} has no value in {rows_at(codes < 0, positions)}.")
+        if not codes.any():
+            raise ValueError(
+                f"{node.text!r} has one value. A robust spread comes from how clusters differ."
+            )
+        return codes
+    return None
 
 
 def _complete_rows(masks: dict[str, Array], empty: Array, missing: str) -> Array:
@@ -107,5 +141,6 @@ def _refuse_overlap(outcome: Outcome, subject: Array, name: str, positions: Arra
         raise ValueError(
             f"Rows of one {name!r} overlap in time or follow its event, in "
             f"{rows_at(wrong, positions[later])}. A subject's rows must be successive periods "
-            f"Surv(start, stop, event). For repeated events use frailty({name}) and no subject."
+            f"Surv(start, stop, event). For repeated events pass no subject, and write "
+            f"frailty({name}) or, in bayesian_bootstrap, cluster({name})."
         )

@@ -1,6 +1,6 @@
 """What is known of each row's lifetime."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ class Outcome:
     """What is known of each row's lifetime X.
 
     `status` is 0 for X > time, and k for an event of the k-th cause. An event lies in
-    (time, upper], or at `time` exactly where `upper` equals it.
+    (time, upper], or at `time` exactly where `upper` equals it. A row stands for `counts`
+    subjects, 1 by default; the array holds integers unless there are fractions.
     """
 
     entry: Array
@@ -26,13 +27,39 @@ class Outcome:
     upper: Array
     status: Array
     causes: tuple[str, ...] = ()
+    counts: Array = field(default_factory=lambda: np.zeros(0))
+
+    def __post_init__(self) -> None:
+        counts = self.counts if len(self.counts) else np.ones(len(self), np.int64)
+        is_whole = (
+            counts.dtype.kind == "f" and ((counts == np.floor(counts)) & (counts <= 1e12)).all()
+        )
+        object.__setattr__(self, "counts", counts.astype(np.int64) if is_whole else counts)
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: Any) -> "Outcome":
-        fields = (self.entry, self.time, self.upper, self.status)
-        return Outcome(*(field[rows] for field in fields), causes=self.causes)  # type: ignore[misc]
+        ends = self.entry[rows], self.time[rows], self.upper[rows]
+        return Outcome(*ends, self.status[rows], self.causes, self.counts[rows])
+
+    @property
+    def is_counted(self) -> bool:
+        return bool((self.counts != 1).any())
+
+    @property
+    def has_fractions(self) -> bool:
+        return self.counts.dtype.kind == "f"
+
+    @property
+    def total(self) -> Any:
+        """The rows, by their counts."""
+        return self.counts.sum().item()
+
+    @property
+    def events(self) -> Array:
+        """The number of events in each row."""
+        return self.counts * (self.status > 0)
 
     @property
     def exact(self) -> Array:
@@ -60,19 +87,19 @@ class Outcome:
         """The rows as right-censored data, with each interval censored at its left end."""
         exact = self.exact
         upper = np.where(exact, self.time, np.inf)
-        return Outcome(self.entry, self.time, upper, self.status * exact, self.causes)
+        return replace(self, upper=upper, status=self.status * exact)
 
     def at_midpoints(self) -> "Outcome":
         """The rows as right-censored data, with each interval's event at its middle."""
         time = (self.time + self.last_seen) / 2
         upper = np.where(self.status > 0, time, np.inf)
-        return Outcome(self.entry, time, upper, self.status, self.causes)
+        return replace(self, time=time, upper=upper)
 
     def swapped(self) -> "Outcome":
         """Right-censored rows as observations of the censoring time."""
         censored = self.status == 0
         upper = np.where(censored, self.time, np.inf)
-        return Outcome(self.entry, self.time, upper, censored.astype(int))
+        return replace(self, upper=upper, status=censored.astype(int), causes=())
 
     def given(self, time: float | None) -> "Outcome":
         """The rows as at risk only after `time`. Those that left by then carry no information."""
@@ -81,9 +108,9 @@ class Outcome:
         status = self.status * (self.time > time)
         exits = np.maximum(self.time, time)
         upper = np.where(status > 0, self.upper, np.inf)
-        return Outcome(np.maximum(self.entry, time), exits, upper, status, self.causes)
+        return Outcome(np.maximum(self.entry, time), exits, upper, status, self.causes, self.counts)
 
     def crude_rate(self) -> float:
         """Events per unit of time at risk: the scale that default priors are set on."""
-        exposure = float((self.at_midpoints().time - np.maximum(self.entry, 0)).sum())
-        return max(float(np.count_nonzero(self.status)), 0.5) / (exposure or 1.0)
+        exposure = float(((self.at_midpoints().time - self.entry.clip(0)) * self.counts).sum())
+        return max(float(self.events.sum()), 0.5) / (exposure or 1.0)

@@ -31,10 +31,15 @@ class Layout(NamedTuple):
     by_entry: Array  # the rows sorted by stratum and entry; empty without delayed entry
     first_waiting: Array  # by cell: the first of `by_entry` that has not entered before its end
     entry_cell: Array  # by row: the first cell in which it is at risk
+    copies: Array  # by row: its count times its weight. Every sum over rows includes it
 
 
 class RiskSets:
-    """The risk sets of one cause. Causes that share a time act in the order of their codes."""
+    """The risk sets of one cause. Causes that share a time act in the order of their codes.
+
+    `deaths`, `survivors` and `at_risk` go by counts and weights. `dying_rows` goes by neither, and
+    `tied` is the whole number of subjects who share each death time.
+    """
 
     def __init__(
         self,
@@ -43,6 +48,7 @@ class RiskSets:
         strata: int,
         cause: int | None = None,
         breaks: Array | None = None,
+        weights: Array | None = None,
     ) -> None:
         """`cause` is None for any event."""
         status = outcome.status
@@ -65,6 +71,8 @@ class RiskSets:
         deaths = _distinct(exit_key[key % 3 == 1])
         bounds = np.arange(strata + 1) * span
         by_entry = np.argsort(entry_key, kind="stable")
+        counts = outcome.counts[self.order]
+        copies = counts if weights is None else counts * weights[self.order]
         self.layout = layout = Layout(
             stratum_rows=np.searchsorted(exit_key, bounds),
             stratum_cells=np.searchsorted(cells, bounds),
@@ -76,16 +84,31 @@ class RiskSets:
             by_entry=by_entry,
             first_waiting=np.searchsorted(entry_key[by_entry], cells if delayed else cells[:0]),
             entry_cell=np.searchsorted(cells, entry_key, side="right"),
+            copies=copies.astype(float),
         )
         self.end = times[cells % span]
         self.start = np.append(0.0, self.end[:-1])
         self.start[layout.stratum_cells[:-1]] = 0.0
         self.death_time = self.end[layout.death_cell]
-        self.deaths = layout.first_survivor - layout.first_dead
+        self.dying_rows = self.deaths = self.tied = layout.first_survivor - layout.first_dead
         self.dead = key % 3 == 1
         stop = layout.first_waiting if delayed else layout.stratum_rows[cells // span + 1]
         self.at_risk = stop - layout.first_row
         self.survivors = stop[layout.death_cell] - layout.first_survivor
+        self.is_counted = bool((copies != 1).any() or (counts != 1).any())
+        if self.is_counted:
+            totals = (part.astype(copies.dtype) for part in self._sums(np.ones(count)))
+            self.deaths, self.survivors, self.at_risk = totals
+            self.tied = np.bincount(self.death_of, np.ceil(counts[self.dead])).astype(np.int64)
+
+    @cached_property
+    def death_of(self) -> Array:
+        """The number of each dying row's death time."""
+        return np.repeat(np.arange(len(self.dying_rows)), self.dying_rows)
+
+    @cached_property
+    def log_copies(self) -> Array:
+        return np.log(self.layout.copies)
 
     def cells_of(self, stratum: int) -> slice:
         return slice(*self.layout.stratum_cells[stratum : stratum + 2])
@@ -119,13 +142,16 @@ class RiskSets:
 
     def sums(self, values: Array) -> tuple[Array, Array]:
         """Sums of sorted rows' values at each death time: over those who die, and who survive."""
+        return self._sums(values)[:2]
+
+    def _sums(self, values: Array) -> tuple[Array, Array, Array]:
         values, layout = np.ascontiguousarray(values, dtype=float), self.layout
         in_cell, surviving = np.empty(len(self.end)), np.empty(len(self.deaths))
         scratch = risk_scratch(len(values))
         for stratum in range(len(layout.stratum_rows) - 1):
             risk_sums(layout, stratum, values, scratch, in_cell, surviving)
-        index = np.repeat(np.arange(len(self.deaths)), self.deaths)
-        return np.bincount(index, values[self.dead], len(self.deaths)), surviving
+        dying = values[self.dead] * layout.copies[self.dead]
+        return np.bincount(self.death_of, dying, len(surviving)), surviving, in_cell
 
     def spread(self, by_death: Array) -> Array:
         """The transpose of `sums`: for each sorted row, the total over death times it survives."""
@@ -156,12 +182,12 @@ def risk_sums(
     first, last = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
     cells = range(layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1])
     deaths = range(layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1])
-    first_row, first_survivor = layout.first_row, layout.first_survivor
+    first_row, first_survivor, copies = layout.first_row, layout.first_survivor, layout.copies
     if len(layout.by_entry) == 0:
         later, total = scratch[_EXITS], 0.0
         later[last] = 0.0
         for i in range(last - 1, first - 1, -1):
-            total += values[np.uint64(i)]
+            total += values[np.uint64(i)] * copies[np.uint64(i)]
             later[np.uint64(i)] = total
         for k in cells:
             in_cell[np.uint64(k)] = later[np.uint64(first_row[np.uint64(k)])]
@@ -175,7 +201,8 @@ def risk_sums(
         high, low = 0.0, 0.0
         scratch[row, last], scratch[errors, last] = 0.0, 0.0
         for i in range(last - 1, first - 1, -1):
-            value = values[layout.by_entry[i] if row == _ENTRIES else i]
+            place = layout.by_entry[i] if row == _ENTRIES else i
+            value = values[place] * copies[place]
             positive &= value > 0.0
             total = high + value
             rounded = total - high
@@ -205,7 +232,7 @@ def _entered(
     total = 0.0
     for i in range(row, last):
         if layout.entry_cell[i] <= cell:
-            total += values[i]
+            total += values[i] * layout.copies[i]
     return total
 
 
@@ -229,8 +256,8 @@ def spread_to_rows(
     total = 0.0
     for i in range(first, last):
         total += joins[i - first]
-        result[i] = total
+        result[i] = total * layout.copies[i]
     total = 0.0
     for i in range(first, last if delayed else first):
         total += leaves[i - first]
-        result[layout.by_entry[i]] -= total
+        result[layout.by_entry[i]] -= total * layout.copies[layout.by_entry[i]]

@@ -10,9 +10,22 @@ DATA_FEATURES = {
     "offset": "offset()",
     "frailty": "frailty()",
     "regression": "covariates",
+    "fractions": "counts that are fractions",
+    "weights": "weights=",
+    "cluster": "cluster()",
 }
 """A method may also support answers: a "density", the "censoring" time's law, "covariate paths",
 the jumps and conditions of a "Lévy" process, or an "own predictor"."""
+
+_NOT_COUNTS = (
+    " Sampling weights, propensity weights and clusters need a robust spread, which a likelihood "
+    "does not give. If a row stands for several identical subjects, or is to be discounted, pass "
+    "counts= instead: a count of 10 is ten times the evidence, and a weight of 10 is not."
+)
+_ADVICE = {
+    "weights": _NOT_COUNTS,
+    "cluster": f"{_NOT_COUNTS} For the effect within a cluster, write frailty() in a Cox model.",
+}
 
 
 class Method(NamedTuple):
@@ -29,6 +42,15 @@ def declare(name: str, supports: Collection[str]) -> Method:
     """A method that errors may recommend."""
     _DECLARED.append(Method(name, supports))
     return _DECLARED[-1]
+
+
+def refuse_unsupported(method: Method, features: Collection[str]) -> None:
+    for feature, name in DATA_FEATURES.items():
+        if feature in features and feature not in method.supports:
+            raise ValueError(
+                f"{method.name} does not support {name}. These do: {supporting(feature)}."
+                f"{_ADVICE.get(feature, '')}"
+            )
 
 
 def supporting(*features: str) -> str:

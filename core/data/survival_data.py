@@ -17,6 +17,7 @@ from .formula.terms import Terms
 from .formula.tree import Call, Name
 from .outcomes import Outcome
 from .risk_sets import RiskSets
+from .weighting import Units, Weighting, first_of_each
 
 _MOST_GROUPS = 20
 
@@ -36,6 +37,7 @@ class SurvivalData:
     design: Design
     subject: Array
     positions: Array
+    weighting: Weighting
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -51,7 +53,46 @@ class SurvivalData:
     @property
     def features(self) -> set[str]:
         """Those of `support.DATA_FEATURES` that it has."""
-        return features_of(self.outcome, self.design.terms)
+        return features_of(self.outcome, self.design.terms, self.weighting.weights is not None)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The rows of each stratum, by their counts."""
+        counts = self.outcome.counts
+        return np.bincount(self.rows.stratum, counts).astype(counts.dtype)
+
+    @cached_property
+    def subject_counts(self) -> Array:
+        return first_of_each(self.subject, self.outcome.counts)
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """Sampling weights, with mean 1."""
+        if self.weighting.weights is None:
+            return None
+        relative = self.weighting.weights / self.weighting.weights.max()
+        return relative / np.average(relative, weights=self.outcome.counts)
+
+    @cached_property
+    def weighted(self) -> Outcome:
+        """The outcome with weights as if they were counts, which is right for a point estimate."""
+        outcome = self.outcome
+        return (
+            outcome
+            if self.weights is None
+            else replace(outcome, counts=outcome.counts * self.weights)
+        )
+
+    @property
+    def needs_robust_errors(self) -> bool:
+        return bool(self.features & {"weights", "cluster"})
+
+    @cached_property
+    def units(self) -> Units:
+        """The clusters or, without any, the subjects."""
+        if (clusters := self.weighting.clusters) is None:
+            return Units(self.subject, self.subject_counts.astype(float))
+        return Units(clusters, np.ones(clusters.max() + 1))
 
     @cached_property
     def members(self) -> list[Array]:
@@ -65,13 +106,26 @@ class SurvivalData:
 
     def risk_sets_cut_at(self, breaks: Array | None) -> list[RiskSets]:
         causes, strata = range(1, self.outcome.cause_count + 1), len(self.strata)
-        return [RiskSets(self.outcome, self.rows.stratum, strata, k, breaks) for k in causes]
+        stratum = self.rows.stratum
+        return [RiskSets(self.outcome, stratum, strata, k, breaks, self.weights) for k in causes]
 
     @cached_property
     def follow_up(self) -> Array:
         """The last time observed in each stratum."""
         last_seen = self.outcome.last_seen
         return np.array([last_seen[rows].max() for rows in self.members])
+
+    @cached_property
+    def informed_until(self) -> Array:
+        """The same, but only while discounted rows still add up to one subject."""
+        if not self.outcome.has_fractions:
+            return self.follow_up
+        ends, last_seen = [], self.outcome.last_seen
+        for rows in self.members:
+            rows = rows[np.argsort(-last_seen[rows])]
+            left = np.cumsum(self.outcome.counts[rows])
+            ends.append(last_seen[rows[np.searchsorted(left, min(1, left[-1]) * (1 - 1e-9))]])
+        return np.array(ends)
 
     @cached_property
     def observed_times(self) -> Array:
@@ -113,7 +167,7 @@ class SurvivalData:
         if not self.design.has_covariates or not discrete or self.design.clusters:
             return None
         terms = Terms.of(Call("strata", tuple(map(Name, self.columns))), regression=False)
-        design = Design(terms, self.columns, self.positions)
+        design = Design(terms, self.columns, self.positions, self.outcome.counts)
         return replace(self, design=design) if len(design.strata) <= _MOST_GROUPS else None
 
     @property
@@ -121,7 +175,7 @@ class SurvivalData:
         return OutcomeCall(self.syntax.outcome).time_name
 
 
-def features_of(outcome: Outcome, terms: Terms) -> set[str]:
+def features_of(outcome: Outcome, terms: Terms, has_weights: bool) -> set[str]:
     found = {
         "intervals": outcome.has_intervals,
         "entry": outcome.has_entry,
@@ -129,5 +183,8 @@ def features_of(outcome: Outcome, terms: Terms) -> set[str]:
         "regression": terms.covariates or terms.special["input"],
         "offset": terms.special["offset"],
         "frailty": terms.special["frailty"],
+        "fractions": outcome.has_fractions,
+        "weights": has_weights,
+        "cluster": terms.special["cluster"],
     }
     return {feature for feature, is_there in found.items() if is_there}

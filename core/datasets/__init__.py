@@ -1,4 +1,4 @@
-"""Six small published survival studies."""
+"""Small published survival studies."""
 
 from importlib.resources import files
 
@@ -7,10 +7,39 @@ import pandas as pd
 __all__ = ["describe", "load"]
 
 _DESCRIPTIONS = {
+    "bladder": """Recurrences of bladder cancer; start-stop rows, with up to four events a patient.
+Wei, Lin and Weissfeld (1989), from `bladder2` in the R package survival.
+  id            patient
+  rx            1 placebo, 2 thiotepa
+  number, size  how many tumours there were at first, and the largest one's size in cm
+  start, stop   months that the row covers
+  event         1 if the cancer recurred at stop
+  enum          which recurrence the row waits for""",
     "cosmesis": """Breast retraction after treatment for early breast cancer; interval-censored.
 Finkelstein and Wolfe (1985), from `bcdeter` in the R package KMsurv.
   lower, upper  months between which retraction appeared; no upper: not seen by the last visit
   treat         1 radiotherapy, 2 radiotherapy and chemotherapy""",
+    "diabetic": """The Diabetic Retinopathy Study, in which one eye of each patient was treated.
+Huster, Brookmeyer and Self (1989), from the R package survival.
+  id            patient
+  laser         xenon or argon
+  age           years at the diagnosis of diabetes
+  eye           left or right
+  trt           1 if the eye had laser treatment
+  risk          risk group, from 6 to 12
+  time          months of follow-up
+  status        1 loss of vision, 0 censored""",
+    "gbsg": """Node-positive breast cancer, from the German Breast Cancer Study Group.
+Schumacher et al. (1994), from the R package survival.
+  pid           patient
+  age           years
+  meno          1 after the menopause
+  size, grade   of the tumour; the size is in mm
+  nodes         positive lymph nodes
+  pgr, er       progesterone and oestrogen receptors
+  hormon        1 with hormone therapy
+  rfstime       days to recurrence, death or censoring
+  status        1 recurrence or death, 0 censored""",
     "heart": """Survival on the Stanford heart transplant waiting list; start-stop rows.
 Crowley and Hu (1977), from the R package survival.
   start, stop   days since acceptance that the row covers
@@ -64,9 +93,11 @@ def describe(name: str) -> str:
 
 
 def load(name: str) -> pd.DataFrame:
-    """Load "cosmesis", "heart", "kidney", "leukemia", "melanoma" or "veteran".
+    """Load a study by its name.
 
-    The citation and the columns are in `describe(name)` and in the frame's `attrs`.
+    The names are "bladder", "cosmesis", "diabetic", "gbsg", "heart", "kidney", "leukemia",
+    "melanoma" and "veteran". The citation and the columns are in `describe(name)` and in the
+    frame's `attrs`.
     """
     description = describe(name)
     with files(__name__).joinpath(f"{name}.csv").open("rb") as source:

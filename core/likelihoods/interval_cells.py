@@ -19,7 +19,8 @@ class IntervalCells:
         closed = outcome.exact | ((outcome.time == 0) & (outcome.status > 0))
         low = self.cell_of(outcome.time) + ~closed
         high = self.cell_of(outcome.upper)
-        keys, self.count = np.unique(low * self.size + high, return_counts=True)
+        keys, index = np.unique(low * self.size + high, return_inverse=True)
+        self.count = np.bincount(index, outcome.counts).astype(outcome.counts.dtype)
         self.low, self.high = np.divmod(keys, self.size)
 
     def cell_of(self, times: Array) -> Array:

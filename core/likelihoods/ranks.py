@@ -3,9 +3,9 @@
 Kalbfleisch and Prentice, *Marginal likelihoods based on Cox's regression and life model*. Each
 death time gives the chance that those who die are the first of its risk set to do so:
 
-    R⁺ ∫ Π_j (1 − e^{−y w_j}) e^{−y R⁺} dy,   or 1 where nobody survives.
+    R⁺ ∫ Π_j (1 − e^{−y w_j})^{v_j} e^{−y R⁺} dy,   or 1 where nobody survives.
 
-Without ties that is Cox's partial likelihood.
+A row has the count v. Without ties that is Cox's partial likelihood.
 """
 
 import math
@@ -39,11 +39,13 @@ class RankLikelihood:
         for draw in np.flatnonzero(np.isnan(values)):
             eta, values[draw] = predictor[draw], -np.inf
             if np.isfinite(eta).all():
-                logs = log_totals(sets.death_spans, eta)
+                logs = log_totals(sets.death_spans, eta + sets.log_copies)
                 scratch = _scratch(len(logs), len(eta))
                 values[draw] = _deaths(_FLAT, sets.layout, eta, logs, scratch, gradient)
                 if len(gradient):
-                    gradient -= shared_out(sets.death_spans, eta, logs, scratch.pull)
+                    gradient -= shared_out(
+                        sets.death_spans, eta + sets.log_copies, logs, scratch.pull
+                    )
         return values
 
 
@@ -75,18 +77,20 @@ def _deaths(
         pull[k] = (odds if ratio > 0.0 else 1.0) / (1.0 + odds)
     for k in range(len(values)):
         first, last = first_dead[k], first_survivor[k]
-        if last - first == 1:
+        if last - first == 1 and layout.copies[first] == 1.0:
             if len(own):
                 own[first] = pull[k]
         elif log_risk[k] > -math.inf:
-            total = _LOG_SURVIVING + math.lgamma(last - first + 1.0)
-            tied = tied_weights[: last - first]
+            tied, copies = tied_weights[: last - first], layout.copies[first:last]
+            total = _LOG_SURVIVING + math.lgamma(total_of(copies) + 1.0)
             for j in range(len(tied)):
                 ratio = eta[first + j] - log_risk[k]
-                total += min(ratio - _LEAST_RATIO, 0.0)
+                total += copies[j] * min(ratio - _LEAST_RATIO, 0.0)
                 tied[j] = clamped_exp(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) + _LOG_SURVIVING)
             surviving, part = math.exp(_LOG_SURVIVING), own[first:last]
-            values[k] = total + log_tie_integral(flat, 0, 0.0, surviving, tied, work, part)[0]
+            values[k] = (
+                total + log_tie_integral(flat, 0, 0.0, surviving, tied, copies, work, part)[0]
+            )
             pull[k] = total_of(part)
     return total_of(values)
 

@@ -10,17 +10,17 @@ _WIDEST, _LIGHTEST = 150.0, 1e-100
 
 
 class Weights:
-    """Those of sorted rows. `log_unit` is by death time, and `own` by death."""
+    """Those of sorted rows. `log_unit` is by death time, and `own`, for one subject, by death."""
 
-    def __init__(self, sets: RiskSets, eta: Array, time: Array) -> None:
-        """`time` numbers the death time of each death."""
-        self.sets, self.eta, self.time = sets, eta, time
+    def __init__(self, sets: RiskSets, eta: Array) -> None:
+        self.sets, self.eta, time = sets, eta, sets.death_of
         self.log_unit, self._plain = np.zeros(len(sets.deaths)), None
         if np.abs(eta).max() <= _WIDEST:
             self._plain = np.exp(eta)
             self.own = self._plain[sets.dead]
             return
-        self.log_unit = log_totals(sets.death_spans, eta)
+        self._log_total = eta + sets.log_copies
+        self.log_unit = log_totals(sets.death_spans, self._log_total)
         np.maximum.at(self.log_unit, time, eta[sets.dead])
         self.own = np.maximum(np.exp(eta[sets.dead] - self.log_unit[time]), _LIGHTEST)
 
@@ -29,10 +29,11 @@ class Weights:
         if self._plain is not None:
             return self.sets.sums(self._plain * values)
         above, below = (
-            np.exp(log_totals(self.sets.death_spans, self.eta + part) - self.log_unit)
+            np.exp(log_totals(self.sets.death_spans, self._log_total + part) - self.log_unit)
             for part in _log_parts(values)
         )
-        dying = np.bincount(self.time, self.own * values[self.sets.dead], len(above))
+        by_death = self.own * (values * self.sets.layout.copies)[self.sets.dead]
+        dying = np.bincount(self.sets.death_of, by_death, len(above))
         return dying, above - below + _LIGHTEST * (self.sets.survivors > 0)
 
     def exposure(self, by_death: Array) -> Array:
@@ -40,7 +41,7 @@ class Weights:
         if self._plain is not None:
             return self._plain * self.sets.spread(by_death)
         above, below = (
-            np.exp(self.eta + log_along(self.sets.death_spans, part - self.log_unit))
+            np.exp(self._log_total + log_along(self.sets.death_spans, part - self.log_unit))
             for part in _log_parts(by_death)
         )
         return above - below

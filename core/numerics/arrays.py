@@ -37,3 +37,17 @@ def batches(count: int, size: int) -> list[slice]:
     """Consecutive slices that cover range(count)."""
     size = max(size, 1)
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def counted_quantile(values: Array, counts: Array, levels: ArrayLike, lower: bool = False) -> Array:
+    """What `np.quantile` gives on values that are repeated `counts` times."""
+    if (counts == 1).all():
+        return np.quantile(values, np.asarray(levels), method="lower" if lower else "linear")
+    order = np.argsort(values)
+    totals = np.cumsum(counts[order] * max(1.0, len(values) / counts.sum()))
+    place = np.multiply(levels, totals[-1] - 1)
+    below, above = (
+        values[order[np.searchsorted(totals[:-1], whole(place), "right")]]
+        for whole in (np.floor, np.ceil)
+    )
+    return below if lower else below + (above - below) * (place % 1)

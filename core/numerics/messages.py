@@ -59,6 +59,11 @@ def listing(values: Iterable[object], most: int = 6) -> str:
     return ", ".join(shown[:most]) + rest
 
 
+def amount(count: float) -> str:
+    """A number of subjects or events, which is a fraction where rows are discounted."""
+    return f"{count:,.0f}" if count == round(count) else f"{count:,.{1 if count > 1 else 3}f}"
+
+
 def shortened(text: str, most: int = 200) -> str:
     return text if len(text) <= most else text[:most] + "…"
 

@@ -15,6 +15,9 @@ from .vector_maths import positive_log
 type Key = np.uint64
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FEW_SUCCESSES = 16
+MANY_TRIALS = 3
+"""From this many trials a class, `add_multinomial` is quicker than a draw for each."""
 
 
 @inlined
@@ -95,10 +98,10 @@ def normal(stream: Array) -> float:
 
 @allocation_free
 def gamma(stream: Array, shape: float) -> float:
-    """Marsaglia and Tsang's method, for a shape of at least 1."""
+    """Marsaglia and Tsang's method. For a tiny shape it underflows; `log_gamma` does not."""
     if shape == 1.0:
         return exponential(stream)
-    d = shape - 1 / 3
+    d = shape - 1 / 3 if shape > 1.0 else shape + 2 / 3
     c = 1.0 / math.sqrt(9.0 * d)
     while True:
         x = normal(stream)
@@ -106,7 +109,7 @@ def gamma(stream: Array, shape: float) -> float:
         if v > 0.0:
             u = uniform(stream)
             if u < 1.0 - 0.0331 * x**4 or math.log(u) < 0.5 * x * x + d * (1.0 - v + math.log(v)):
-                return d * v
+                return d * v if shape > 1.0 else d * v * math.exp(-exponential(stream) / shape)
 
 
 @allocation_free
@@ -115,3 +118,34 @@ def log_gamma(stream: Array, shape: float) -> float:
     if shape >= 1.0:
         return positive_log(gamma(stream, shape))
     return positive_log(gamma(stream, shape + 1.0)) - exponential(stream) / shape
+
+
+@allocation_free
+def binomial(stream: Array, trials: int, chance: float) -> int:
+    """The uniform of rank trials · chance has a beta law, and a draw of it settles most trials."""
+    found = 0
+    while trials * min(chance, 1.0 - chance) > _FEW_SUCCESSES:
+        rank = int(trials * chance)
+        below = gamma(stream, float(rank))
+        value = below / (below + gamma(stream, trials + 1.0 - rank))
+        if value < chance:
+            found, trials, chance = found + rank, trials - rank, (chance - value) / (1.0 - value)
+        else:
+            trials, chance = rank - 1, chance / value
+    if not 0.0 < chance < 1.0:
+        return found + trials * (chance >= 1.0)
+    rare, count, left = min(chance, 1.0 - chance), 0, uniform(stream)
+    mass, odds = math.exp(trials * math.log1p(-rare)), rare / (1.0 - rare)
+    while left > mass > 0.0 and count < trials:
+        left, count = left - mass, count + 1
+        mass *= odds * (trials + 1 - count) / count
+    return found + (count if chance <= 0.5 else trials - count)
+
+
+@allocation_free
+def add_multinomial(stream: Array, trials: int, running: Array, tally: Array) -> None:
+    """Add the trials to `tally`, where class k has the chance running[k + 1] − running[k]."""
+    for k in range(len(tally) - 1, -1, -1):
+        share = (running[k + 1] - running[k]) / (running[k + 1] - running[0]) if k else 1.0
+        taken = binomial(stream, trials, share)
+        tally[k], trials = tally[k] + taken, trials - taken

@@ -19,6 +19,11 @@ def for_coefficients(fit: Fit, table: pd.DataFrame) -> str:
         return f"Your prior for the baseline moves the coefficients. {_UNSET}"
     if table["scale"].min() < _NARROWED or np.abs(_pull_of_their_prior(fit)).max() > _PULL:
         also = " If that does not help, leave concentration and base unset." * law.is_users
+        if any(not isinstance(own, float) for own in fit.marginals):
+            return (
+                "Your coef_prior moves the coefficients, as it is meant to, so their intervals are "
+                "not confidence intervals. To check the likelihood alone, refit without it."
+            )
         return f"The coefficients' own prior holds them back: raise coef_sd.{also}"
     return (
         "The likelihood itself is skewed, as where a group has few events, and a wider prior would "
@@ -54,6 +59,9 @@ def for_curves(fit: Fit, ties: str) -> str:
             "The default prior is already weak, and a weaker one would not help. The limit needs "
             "many events of like size, and fails on few, or where a few rows carry the risk."
         )
-    if ties in ("breslow", "efron") and (better := suited_ties(law.data)) != "breslow":
+    if ties in ("breslow", "efron") and (better := suited_ties(law.data, law.is_robust)) not in (
+        "breslow",
+        "efron",
+    ):
         advice += f' With tied events the reference itself may be at fault: try ties="{better}".'
     return advice

@@ -13,8 +13,8 @@ from ...core.data.survival_data import SurvivalData
 from ...core.likelihoods.classical import TIES
 from ...core.numerics.messages import listing
 from ...posterior.fit import Fit, FitLike, open_fit
-from ...posterior.newdata import Selection
 from ...posterior.overview import problems_of
+from ...posterior.selection import Selection
 from ..report import Report
 from . import advice
 from .curve_limit import LEAST_AT_RISK, CurveLimit, Functional, Reference
@@ -42,7 +42,8 @@ def bernstein_von_mises(
     """Compare a posterior with the normal limit that the classical estimates give.
 
     Coefficients are compared with N(β̂, I⁻¹), and each stratum's curve, at the mean covariates
-    and with the coefficients' term removed, with Brownian motion.
+    and with the coefficients' term removed, with Brownian motion. For `bayesian_bootstrap` the
+    limit has the robust covariance, under which the curve's increments may be correlated.
 
     Parameters
     ----------
@@ -75,13 +76,13 @@ def bernstein_von_mises(
         return parametric_report(fit, *limit, obstacles)
     size, sets = len(data.design.coefficients), data.risk_sets
     if ties == "auto":
-        ties = suited_ties(data)
-    events = min(own.deaths.sum() for own in sets)
+        ties = suited_ties(data, law.is_robust)
+    events = np.bincount(data.outcome.status, data.outcome.counts, len(sets) + 1)[1:].min()
     if events < max(LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size):
         obstacles.append(too_few_events(events))
     if not events:
         return Report(obstacles=obstacles)
-    classical = [fit_cox(data, ties, own) for own in sets]
+    classical = [fit_cox(data, ties, own, robust=law.is_robust) for own in sets]
     if infinite := [name for cox in classical for name in cox.infinite]:
         reason = f"There is no finite MLE for {listing(infinite)} (separation), and so no limit."
         return Report(obstacles=[reason, *obstacles])
@@ -93,7 +94,7 @@ def bernstein_von_mises(
         curve=pd.DataFrame.from_dict(curves.statistics, orient="index"),
         functionals=pd.DataFrame.from_dict(curves.functionals, orient="index"),
         obstacles=obstacles + curves.obstacles(),
-        reference=_REFERENCES[ties],
+        reference=_REFERENCES[ties] + " with robust errors" * law.is_robust,
         advice={"curve": advice.for_curves(fit, ties)},
         limits=curves.limits,
         time_name=data.time_name,
@@ -106,6 +107,9 @@ def bernstein_von_mises(
 def _coefficients(fit: Fit, classical: list[CoxFit]) -> dict[str, Any]:
     names, values = list(fit.law.predictor.names), fit.coefficients.values
     covariance = linalg.block_diag(*(cox.covariance for cox in classical))
+    if fit.law.is_robust:  # a cluster's causes are correlated too
+        influence = np.vstack([cox.coef_influence for cox in classical])
+        covariance = influence @ influence.T
     return compared(values, np.concatenate([cox.coef for cox in classical]), covariance, names)
 
 
@@ -122,7 +126,7 @@ class _Curves:
     def check(self, time: float | None, t0: float, functional: Functional | None) -> None:
         fit, data, causes = self.fit, self.data, self.data.outcome.causes
         by_cause = np.split(fit.law.predictor.coefficients(fit.draws), len(self.classical), 1)
-        by_size = np.argsort([-len(rows) for rows in data.members], kind="stable")
+        by_size = np.argsort(-data.sizes, kind="stable")
         for stratum in sorted(by_size[:_MOST_CURVES].tolist()):
             selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
             for cause, (cox, beta) in enumerate(zip(self.classical, by_cause, strict=True)):
@@ -170,7 +174,7 @@ def _no_reference(fit: Fit, has_covariates: bool) -> str:
 def _mean_row(fit: Fit, member: int, name: str) -> Selection:
     """Without coefficients, each stratum or group is like any of its members."""
     data = fit.law.data
-    row = replace(data.rows[[member]], offset=data.rows.offset.mean(keepdims=True))
+    row = replace(data.rows[[member]], offset=np.array([data.design.mean_offset]))
     if fit.law.predictor.names:
         row = replace(row, design=data.design.centre[:, None])
     return Selection(row, [name]).unchecked()

@@ -13,7 +13,7 @@ from ...core.numerics.arrays import Array
 from ...posterior.evaluate import evaluate
 from ...posterior.fit import Fit
 from ...posterior.functionals import median_residual_life, rmst, survival
-from ...posterior.newdata import Selection
+from ...posterior.selection import Selection
 from .distances import effective_size, normal_distances
 
 LEAST_AT_RISK = 20
@@ -27,7 +27,8 @@ class CurveLimit:
     """Λ and the standardised process W at `times`, as (draw, time), from just after `start`.
 
     W is (Λ − Λ̂ + E₀ᵀ(β − β̂)) / √V₀(τ), and `clock` is V₀ / V₀(τ). `critical` is the 95% point
-    of sup |W| on that clock, and `events` are the event times.
+    of sup |W| on that clock, and `events` are the event times. `influence` is set where
+    the limit is the robust one: that of each unit on W, and then on the coefficients.
     """
 
     start: float
@@ -38,22 +39,31 @@ class CurveLimit:
     clock: Array
     critical: float
     events: Array
+    influence: Array | None = None
 
     def statistics(self, beta: Array, chains: int) -> dict[str, float]:
         """Effect sizes, each 0 in the limit (`supremum` is a ratio, and 1)."""
         process = self.process
-        ends = np.unique(np.searchsorted(self.clock, np.arange(1, _BLOCKS + 1) / _BLOCKS - 1e-9))
-        steps = np.diff(process[:, ends], prepend=0.0)
+        ends = np.unique(
+            np.searchsorted(
+                np.maximum.accumulate(self.clock), np.arange(1, _BLOCKS + 1) / _BLOCKS - 1e-9
+            )
+        )
         size = effective_size(process[:, -1].reshape(chains, -1))
-        with np.errstate(all="ignore"):
-            both = np.atleast_2d(np.corrcoef(np.hstack([steps, process[:, -1:], beta]).T))
-        count = len(ends)
+
+        def correlations(values: Array) -> Array:
+            steps, last = np.diff(values[:, ends], prepend=0.0), len(self.clock) - 1
+            with np.errstate(all="ignore"):
+                return np.atleast_2d(np.corrcoef(np.hstack([steps, values[:, last:]]).T))
+
+        both, count = correlations(np.hstack([process, beta])), len(ends)
+        both -= np.eye(len(both)) if self.influence is None else correlations(self.influence)
         return {
             "start": max(self.start, 0.0),
             "tau": self.times[-1],
             "drift": np.abs(process.mean(axis=0)).max(),
             "clock": np.abs(process.var(axis=0) - self.clock).max(),
-            "increments": np.abs(both[:count, :count] - np.eye(count)).max(),
+            "increments": np.abs(both[:count, :count]).max(),
             "coupling": np.abs(both[count, count + 1 :]).max(initial=0.0),
             "supremum": float(np.quantile(np.abs(process).max(axis=1), 0.95)) / self.critical,
             "critical": self.critical,
@@ -67,6 +77,7 @@ class Reference:
     def __init__(self, cox: CoxFit, stratum: int, smooth: bool, least: int = LEAST_AT_RISK) -> None:
         sets, part = cox.risk_sets, cox.risk_sets.deaths_of(stratum)
         self.cox, self.times, self.deaths = cox, sets.death_time[part], sets.deaths[part]
+        self.part, self.influence = part, cox.influence if smooth else cox.hazard_influence
         self.log_steps = [values[..., part] for values in cox.terms[3:]]
         # Where there is a density, Λ is −log S.
         self.steps = self.log_steps if smooth else list(cox.hazard_steps(stratum)[1:])
@@ -97,15 +108,44 @@ class Reference:
 
         values = evaluate(fit, selection, CurveRequest(0.0, asked[-1]), len(asked), compute)[:, 0]
         hazard = values[:, 1:] - values[:, :1] * (start >= 0)
-        process = (hazard - estimate[kept] + beta_shift @ drift[:, kept]) / np.sqrt(variance[-1])
-        clock = variance[kept] / variance[-1]
-        times, estimate, critical = times[kept], estimate[kept], supremum_point(clock)
-        return CurveLimit(start, times, hazard, estimate, process, clock, critical, self.times)
+        variance, influence = variance[kept], None
+        covariance = np.minimum.outer(variance, variance)
+        if self.influence:
+            place, first = np.arange(len(self.times)), self.window.start
+            sums = ((place >= first) & (place <= first + last) for last in kept)
+            by_unit = np.array([self.influence.on(self._in_place(own)) for own in sums])
+            covariance, influence = (
+                by_unit @ by_unit.T,
+                np.vstack([by_unit, self.cox.coef_influence]).T,
+            )
+        total = covariance[-1, -1]
+        process = (hazard - estimate[kept] + beta_shift @ drift[:, kept]) / np.sqrt(total)
+        clock, critical = np.diag(covariance) / total, supremum_point(covariance / total)
+        return CurveLimit(
+            start,
+            times[kept],
+            hazard,
+            estimate[kept],
+            process,
+            clock,
+            critical,
+            self.times,
+            influence,
+        )
+
+    def _in_place(self, gradient: Array) -> Array:
+        """From the stratum's first death times to those of all strata."""
+        whole = np.zeros(len(self.cox.risk_sets.deaths))
+        whole[self.part][: len(gradient)] = gradient
+        return whole
 
     def _se(self, gradient: Array) -> float:
         """The delta method, from a functional's derivatives in the first jumps of −log S."""
         _, variance, drift = (values[..., : len(gradient)] for values in self.log_steps)
         through_beta = drift @ gradient
+        if self.cox.influence:
+            direct = self.cox.influence.on(self._in_place(gradient))
+            return float(np.linalg.norm(direct - through_beta @ self.cox.coef_influence))
         total = gradient**2 @ variance + through_beta @ self.cox.covariance @ through_beta
         return float(np.sqrt(total))
 
@@ -158,8 +198,9 @@ class Reference:
         return self.times[index] - t0, (self.times[high] - self.times[low]) / (2 * Z95)
 
 
-def supremum_point(clock: Array) -> float:
-    """The 95% point of max |W| at these clock values. On a fine clock it tends to 2.2414."""
-    noise = np.random.default_rng(0).standard_normal((10_000, len(clock)))
-    paths = np.cumsum(noise * np.sqrt(np.diff(clock, prepend=0.0)), axis=1)
+def supremum_point(covariance: Array) -> float:
+    """The 95% point of max |W|. For Brownian motion on a fine clock it tends to 2.2414."""
+    values, vectors = np.linalg.eigh(covariance)
+    noise = np.random.default_rng(0).standard_normal((10_000, len(values)))
+    paths = noise @ (vectors * np.sqrt(values.clip(0))) @ vectors.T
     return float(np.quantile(np.abs(paths).max(axis=1), 0.95))

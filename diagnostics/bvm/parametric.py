@@ -8,7 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...core.numerics.arrays import Array
-from ...core.numerics.messages import listing
+from ...core.numerics.messages import amount, listing
 from ...posterior.fit import Fit, flat
 from ...samplers.convergence import convergence_problems, sampler_stat
 from ..report import Report
@@ -25,8 +25,8 @@ def unconverged(problems: list[str], count: int) -> list[str]:
     return [f"The chains have not converged ({'; '.join(problems)}). Draw more."] * bool(problems)
 
 
-def too_few_events(count: int) -> str:
-    return f"There are too few events ({count}) for a large-sample limit to apply."
+def too_few_events(count: float) -> str:
+    return f"There are too few events ({amount(count)}) for a large-sample limit to apply."
 
 
 def parametric_report(
@@ -37,7 +37,7 @@ def parametric_report(
         reason = f"Without events the MLE of the {name} is 0, and the theorem does not apply."
         return Report(obstacles=[reason])
     if events.min() < LEAST_EVENTS:
-        obstacles.append(too_few_events(int(events.min())))
+        obstacles.append(too_few_events(events.min()))
     values = fit.draws[name].reshape(fit.group.sizes["chain"], -1, len(mle))
     names = [f"{name}[{stratum}]" for stratum in fit.law.data.strata]
     return _parametric(values, mle, np.diag(variance), names, obstacles)

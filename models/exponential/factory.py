@@ -21,18 +21,22 @@ def exponential_gamma(
     *,
     shape: float | None = None,
     rate: float | None = None,
+    counts: str | None = None,
+    weights: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
     """Exponential lifetimes, with a Gamma(`shape`, `rate`) prior on each group's hazard `rate`.
 
     By default the prior is half an event in half of a row's time at risk, which is close to
     Jeffreys'. With a `shape` of yours, it is centred on the data's events per unit of time at risk.
+    `counts` is as in `neutral_to_the_right`.
     """
-    found = read(formula, data, _EXPONENTIAL, missing)
+    found = read(formula, data, _EXPONENTIAL, missing, counts=counts, weights=weights)
     refuse_coarse_rounding(found, _EXPONENTIAL.name)
     outcome, stratum = found.outcome, found.rows.stratum
     if shape is None and rate is None:
-        by_row = np.bincount(stratum, outcome.time - outcome.entry.clip(0)) / np.bincount(stratum)
+        exposure = (outcome.time - outcome.entry.clip(0)) * outcome.counts
+        by_row = np.bincount(stratum, exposure) / found.sizes
         rate = 0.5 * float(min(by_row[by_row > 0], default=1.0))
     shape = 0.5 if shape is None else positive("shape", shape)
     rate = shape / found.outcome.crude_rate() if rate is None else positive("rate", rate)

@@ -40,7 +40,7 @@ class ExponentialLaw(GibbsLaw):
 
     name = "exponential"
     saved_as = name, ExponentialSettings
-    supports = frozenset({"entry", "density"})
+    supports = frozenset({"entry", "fractions", "density"})
     step_name = "exponential_gamma"
     has_gradient = independent = True
 
@@ -48,8 +48,10 @@ class ExponentialLaw(GibbsLaw):
         super().__init__(data, settings)
         self.shape, self.rate = settings.shape, settings.rate
         outcome, stratum = data.outcome, data.rows.stratum
-        self.events = np.bincount(stratum, outcome.status)
-        self.exposure = np.bincount(stratum, outcome.time - outcome.entry.clip(0))
+        self.events = np.bincount(stratum, outcome.events)
+        self.exposure = np.bincount(
+            stratum, (outcome.time - outcome.entry.clip(0)) * outcome.counts
+        )
 
     def describe(self) -> dict[str, str]:
         return {"prior": self.name, "rate": f"Gamma(shape {self.shape:.4g}, rate {self.rate:.4g})"}

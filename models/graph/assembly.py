@@ -14,7 +14,7 @@ from ...core import schema
 from ...core.law import PATH_SEED, GibbsLaw
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys
-from ...core.record import encode
+from ...core.record import encode, more_fields
 from ...samplers.log_density import LogDensity
 from ...samplers.spec import LIKELIHOOD, ModelSpec
 from ...samplers.steps import StepAssignment
@@ -31,11 +31,14 @@ def _require_double_precision() -> None:
 
 def _add_record(spec: ModelSpec) -> None:
     """Put the data and the prior where every sampler copies them into its result."""
-    notes = {name: text for prior in spec.priors for name, text in prior.describe().items()}
-    text, outcomes, columns = encode(spec.law, notes)
+    priors = (*spec.priors, *spec.in_the_law)
+    notes = {name: text for prior in priors for name, text in prior.describe().items()}
+    text, outcomes, columns = encode(
+        spec.law, notes, [m for own in priors for m in own.marginals()]
+    )
     model = pm.modelcontext(None)
     model.add_coord(schema.RECORD_TEXT, [text])
-    model.add_coord("bnpsurv_field", schema.OUTCOME_FIELDS)
+    model.add_coord("bnpsurv_field", [*schema.OUTCOME_FIELDS, *more_fields(spec.law.data)])
     pm.Data(schema.RECORD, np.array([schema.FORMAT_VERSION]), dims=schema.RECORD_TEXT)
     pm.Data(schema.OUTCOME, outcomes, dims=("bnpsurv_field", "bnpsurv_row"), borrow=True)
     if len(columns):

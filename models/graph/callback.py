@@ -29,8 +29,8 @@ _NO_HESSIAN = CheckAndRaise(
 )
 _NO_GRADIENT = CheckAndRaise(
     ValueError,
-    "Trees and sticks have no gradient, so pm.find_MAP, pm.fit and NUTS cannot be used on them. "
-    "Use bs.sample, or pm.sample with its default step methods.",
+    "Trees, sticks and the bootstrap have no gradient, so pm.find_MAP, pm.fit and NUTS cannot be "
+    "used on them. Use bs.sample, or pm.sample with its default step methods.",
 )
 
 
@@ -92,6 +92,16 @@ class Callback(Op):  # type: ignore[misc]
         return "Callback{bnpsurv's own code, which runs under PyMC's samplers and nutpie, not JAX}"
 
 
+class HeldCallback(Callback):
+    """A callback that counts as a constant. nutpie rewrites `disconnected_grad` away."""
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        return [DisconnectedType()() for _ in inputs]
+
+    def connection_pattern(self, node: Any) -> list[list[bool]]:
+        return [[False]] * len(node.inputs)
+
+
 def run(handle: int, flat: Array) -> Array:
     return _CALLEES[handle](flat.copy())
 
@@ -119,9 +129,11 @@ def handle_of(function: _OfState, shapes: Mapping[str, tuple[int, ...]]) -> Any:
     return handle
 
 
-def call_handle(handle: Any, *inputs: Any, opaque: Sequence[Any] = ()) -> Any:
+def call_handle(
+    handle: Any, *inputs: Any, opaque: Sequence[Any] = (), op: type[Callback] = Callback
+) -> Any:
     flat = pt.concatenate([value.ravel().astype("float64") for value in inputs])
-    return Callback()(handle, flat, sum((value.sum() for value in opaque), pt.zeros((), "float64")))
+    return op()(handle, flat, sum((value.sum() for value in opaque), pt.zeros((), "float64")))
 
 
 def call(

@@ -1,4 +1,4 @@
-"""The priors of positive parameters, for PyMC and for the samplers that need no graph."""
+"""Priors that users give as a `.dist()`, for PyMC and for the samplers that need no graph."""
 
 import threading
 from typing import Any
@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
 from ...core.bases.distributions import Base
@@ -15,8 +16,27 @@ from ...core.numerics.arrays import Array, Draws
 from ...core.parameters import LEARNED, Learned, positive
 from ...samplers.spec import CompiledPrior
 from ...samplers.steps import INTERPRETED
+from .distributions import describe_distribution, is_random
 
 _ONE_CALL_AT_A_TIME = threading.Lock()  # a PyTensor function keeps its inputs in shared storage
+
+
+class Density:
+    """The log density of a scalar `.dist()` on arrays. It is interpreted, and so starts at once."""
+
+    def __init__(self, given: Any) -> None:
+        x = pt.dvector()
+        graph = pm.logp(given, x, warn_rvs=False)
+        if any(map(is_random, ancestors([graph]))):
+            raise ValueError(
+                "A prior's parameters must be numbers. For a random one, give the marginal law, "
+                "such as a StudentT or a Mixture."
+            )
+        self._function = pytensor.function([x], graph, INTERPRETED, accept_inplace=True)
+
+    def __call__(self, values: Array) -> Array:
+        with _ONE_CALL_AT_A_TIME, np.errstate(all="ignore"):
+            return np.fmax(self._function(np.ravel(values)), -np.inf).reshape(np.shape(values))
 
 
 class PositivePrior(CompiledPrior):
@@ -29,11 +49,9 @@ class PositivePrior(CompiledPrior):
                 f"The prior of {name} must be one continuous distribution made with .dist(), "
                 "such as pm.Gamma.dist(2, 1)."
             )
-        x = pt.dvector()
-        self._logp = pytensor.function([x], pm.logp(given, x), INTERPRETED, accept_inplace=True)
-        with np.errstate(all="ignore"):
-            if (self._logp(-np.geomspace(1e-6, 1e3, 10)) > -np.inf).any():
-                raise ValueError(f"The prior of {name} must put all its mass on positive numbers.")
+        self._logp = Density(given)
+        if (self._logp(-np.geomspace(1e-6, 1e3, 10)) > -np.inf).any():
+            raise ValueError(f"The prior of {name} must put all its mass on positive numbers.")
         logs = np.linspace(-25, 25, 1001)[:, None]
         self.start = logs[np.argmax(self.log_density(logs))]
 
@@ -47,8 +65,8 @@ class PositivePrior(CompiledPrior):
         return {self.name: np.exp(z[..., 0].clip(-100, 100))}
 
     def log_density(self, z: Array) -> Array:
-        with _ONE_CALL_AT_A_TIME, np.errstate(all="ignore"):
-            return self._logp(np.exp(z.ravel())).reshape(z.shape[:-1]) + z[..., 0]
+        with np.errstate(over="ignore"):
+            return self._logp(np.exp(z[..., 0])) + z[..., 0]
 
     def gradient(self, z: Array, slope: Array) -> Array:
         rise = np.diff(self.log_density(z + np.array([[-1e-5], [1e-5]]))) / 2e-5
@@ -97,7 +115,3 @@ def is_continuous_dist(given: Any) -> bool:
 def add_variable(name: str, given: Any, dims: tuple[str, ...] | None = None) -> Any:
     """A copy of a `.dist()` with random numbers of its own, so that the user may pass it again."""
     return pm.modelcontext(None).register_rv(change_dist_size(given, (), True), name, dims=dims)
-
-
-def describe_distribution(variable: Any) -> str:
-    return pm.printing.str_for_dist(variable, formatting="plain").split("~")[-1].strip()

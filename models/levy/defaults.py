@@ -15,10 +15,15 @@ from ...core.numerics.messages import PriorWarning, shortened, warn
 from ...core.parameters import Piecewise
 from ...core.subclasses import fields_of
 from ...samplers.spec import ModelSpec
-from ..cautions import warn_of_pull, warn_of_separation, warn_without_events
+from ..cautions import (
+    refuse_learning_from_fractions,
+    warn_of_pull,
+    warn_of_separation,
+    warn_without_events,
+)
 from ..graph.priors import LearnedPriors
-from ..predictor.coefficients import CoefficientPrior
 from ..predictor.linear import PriorChoices
+from ..predictor.normal_prior import CoefficientPrior
 from ..predictor.regression import Regression, terms_of
 from .custom import CustomProcess
 from .family import FamilyLaw
@@ -53,7 +58,8 @@ def hazard_spec(
     # A term whose level is not known cannot be checked for the pull below.
     is_plain = all(term.is_centred for term in terms)
     ranks = is_reference and (len(data.strata) > 1 or data.outcome.has_entry or not is_plain)
-    priors = [term.prior(choices._replace(within_strata=is_family or ranks)) for term in terms]
+    choices = choices._replace(within_strata=is_family or ranks, has_other_terms=len(terms) > 1)
+    priors = [term.prior(choices) for term in terms]
     slopes = next((prior for prior in priors if isinstance(prior, CoefficientPrior)), None)
     settings: dict[str, Any] = msgspec.structs.asdict(regression) | {"process": saved}
     if is_reference or is_family:
@@ -67,6 +73,8 @@ def hazard_spec(
         law = HazardLaw(data, HazardSettings(**settings))
     spec = ModelSpec(law, dict(learned), priors)
     _refuse_invalid(law.process, spec.centres)
+    by_own_likelihood = law.process.base.learned if is_family else ()
+    refuse_learning_from_fractions(data, [n for n in law.learned if n not in by_own_likelihood])
     law.work(spec.centres, 0, CurveRequest(0.0, float(data.follow_up.max())))
     warn_without_events(data)
     data.warn_of_gaps()
@@ -76,9 +84,8 @@ def hazard_spec(
         if law.by_ranks:
             _warn_of_ties_in_small_sets(data)
         elif is_plain and not law.learned:
-            root = slopes.basis @ slopes.root
             others = {name: np.zeros((1, *v.shape)) for name, v in law.variables.items()}
-            pull = law.pull_at(slopes.mode, root @ root.T, others)
+            pull = law.pull_at(slopes.mode, slopes.covariance, others)
             if not is_reference:
                 warn_of_pull(law, pull)
             elif not np.abs(pull).max() <= _MOST_DEFAULT_PULL:
@@ -113,7 +120,7 @@ def _for_data(process: Any, data: SurvivalData, learned: LearnedPriors) -> LevyP
 def _warn_of_ties_in_small_sets(data: SurvivalData) -> None:
     """There the ranks overstate an effect, and Efron's rule understates it."""
     for sets in data.risk_sets:
-        tied = (sets.deaths + sets.survivors)[sets.deaths > 1]
+        tied = (sets.deaths + sets.survivors)[sets.tied > 1]
         if not len(tied) or np.median(tied) > _SMALL_RISK_SET:
             continue
         ranks, efron = (fit_cox(data, ties, sets) for ties in ("ranks", "efron"))

@@ -15,6 +15,7 @@ from ...core.law import PATH_SEED
 from ...core.parameters import Learnable, Piecewise
 from ..graph.assembly import add_law, build_model
 from ..predictor.custom import CustomTerm
+from ..predictor.given_prior import CoefPrior
 from ..predictor.linear import PriorChoices
 from ..predictor.regression import ReferenceRow, regression_for
 from .custom import CustomProcess
@@ -26,7 +27,7 @@ _ANY, _BETA, _GAMMA, _COMPOUND = (
     declare(name, HazardLaw.supports)
     for name in ("neutral_to_the_right", "beta_process", "gamma_process", "compound_poisson")
 )
-_IN_A_MODEL = declare("proportional_hazards", {"regression", "entry", "own predictor"})
+_IN_A_MODEL = declare("proportional_hazards", {"regression", "entry", "fractions", "own predictor"})
 
 
 def neutral_to_the_right(
@@ -35,9 +36,12 @@ def neutral_to_the_right(
     *,
     process: LevyProcess | CustomProcess,
     coef_sd: float | Mapping[str, float] | None = None,
+    coef_prior: CoefPrior | None = None,
     reference: ReferenceRow | None = None,
     frailty_sd: TensorVariable | None = None,
     terms: Sequence[CustomTerm] = (),
+    counts: str | None = None,
+    weights: str | None = None,
     subject: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
@@ -57,6 +61,9 @@ def neutral_to_the_right(
     coef_sd
         The sd of a zero-mean normal prior on each coefficient, in its covariate's own units: a
         number, or a mapping by term. The default is weak, and free of units and of coding.
+    coef_prior
+        Any continuous PyMC `.dist()` of one number for each of some terms or coefficients, as in
+        `{"arm": pm.Normal.dist(-0.2, 0.1)}`, or one for all. The rest keep their own prior.
     reference
         The covariates of the default curve, at which a prior of yours describes the baseline,
         such as `{"age": 60}`. The default is the mean row, without outliers.
@@ -64,13 +71,20 @@ def neutral_to_the_right(
         A `.dist()` for the sd of the normal log frailties. The default is HalfNormal(1).
     terms
         Further terms of the log hazard, as instances of your subclasses of `bs.CustomTerm`.
+    counts
+        The column that says how many subjects each row stands for. A fraction raises the row's
+        likelihood to that power, and 0 leaves the row out.
+    weights
+        An error: sampling and propensity weights are not counts, and need `bayesian_bootstrap`.
     subject
         The column that ties a subject's start-stop rows together.
     missing
         "raise", or "drop" to leave out rows with missing values.
     """
-    found = _read(formula, data, _ANY, terms, subject, missing)
-    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
+    found = _read(formula, data, _ANY, terms, counts, weights, subject, missing)
+    return hazard_model(
+        found, process, PriorChoices(coef_sd, frailty_sd, coef_prior), reference, terms
+    )
 
 
 def beta_process(
@@ -80,9 +94,12 @@ def beta_process(
     concentration: Learnable | Piecewise | None = None,
     base: BaseChoice | None = None,
     coef_sd: float | Mapping[str, float] | None = None,
+    coef_prior: CoefPrior | None = None,
     reference: ReferenceRow | None = None,
     frailty_sd: TensorVariable | None = None,
     terms: Sequence[CustomTerm] = (),
+    counts: str | None = None,
+    weights: str | None = None,
     subject: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
@@ -98,12 +115,14 @@ def beta_process(
         The prior mean of the baseline: a frozen `scipy.stats` distribution, or "exponential",
         "weibull" or "lognormal" to learn its parameters. Beside a concentration of yours, the
         default is a hazard with up to five steps that follows the data.
-    coef_sd, reference, frailty_sd, terms, subject, missing
+    coef_sd, coef_prior, reference, frailty_sd, terms, counts, weights, subject, missing
         As in `neutral_to_the_right`.
     """
     process = BetaProcess(concentration, base)
-    found = _read(formula, data, _BETA, terms, subject, missing)
-    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
+    found = _read(formula, data, _BETA, terms, counts, weights, subject, missing)
+    return hazard_model(
+        found, process, PriorChoices(coef_sd, frailty_sd, coef_prior), reference, terms
+    )
 
 
 def gamma_process(
@@ -113,16 +132,21 @@ def gamma_process(
     concentration: Learnable | Piecewise | None = None,
     base: BaseChoice | None = None,
     coef_sd: float | Mapping[str, float] | None = None,
+    coef_prior: CoefPrior | None = None,
     reference: ReferenceRow | None = None,
     frailty_sd: TensorVariable | None = None,
     terms: Sequence[CustomTerm] = (),
+    counts: str | None = None,
+    weights: str | None = None,
     subject: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
     """A Cox model with Kalbfleisch's gamma process on −log S. See `beta_process`."""
     process = GammaProcess(concentration, base)
-    found = _read(formula, data, _GAMMA, terms, subject, missing)
-    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
+    found = _read(formula, data, _GAMMA, terms, counts, weights, subject, missing)
+    return hazard_model(
+        found, process, PriorChoices(coef_sd, frailty_sd, coef_prior), reference, terms
+    )
 
 
 def compound_poisson(
@@ -133,9 +157,12 @@ def compound_poisson(
     jump: tuple[float | None, Learnable | None] | None = None,
     base: BaseChoice | None = None,
     coef_sd: float | Mapping[str, float] | None = None,
+    coef_prior: CoefPrior | None = None,
     reference: ReferenceRow | None = None,
     frailty_sd: TensorVariable | None = None,
     terms: Sequence[CustomTerm] = (),
+    counts: str | None = None,
+    weights: str | None = None,
     subject: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
@@ -149,14 +176,16 @@ def compound_poisson(
     jump
         The shapes (a, b) of the jumps' beta distribution; b may be a `.dist()`. The posterior
         tends to (1 + a) times the truth, so the default is a = 1 / rows and b = 1/2.
-    base, coef_sd, reference, frailty_sd, terms, subject, missing
+    base, coef_sd, coef_prior, reference, frailty_sd, terms, counts, weights, subject, missing
         As in `beta_process`.
     """
     if jump is not None and (not isinstance(jump, tuple | list) or len(jump) != 2):
         raise ValueError(f"jump must be the two shapes of a beta distribution, not {jump!r}.")
     process = CompoundPoisson(rate, *jump or (None, None), base)
-    found = _read(formula, data, _COMPOUND, terms, subject, missing)
-    return hazard_model(found, process, PriorChoices(coef_sd, frailty_sd), reference, terms)
+    found = _read(formula, data, _COMPOUND, terms, counts, weights, subject, missing)
+    return hazard_model(
+        found, process, PriorChoices(coef_sd, frailty_sd, coef_prior), reference, terms
+    )
 
 
 def proportional_hazards(
@@ -165,6 +194,8 @@ def proportional_hazards(
     predictor: TensorVariable,
     *,
     process: LevyProcess | CustomProcess | None = None,
+    counts: str | None = None,
+    weights: str | None = None,
     subject: str | None = None,
     missing: Missing = "raise",
 ) -> None:
@@ -180,11 +211,13 @@ def proportional_hazards(
         "predictor"; pass draws for new rows to the functionals as `newdata=bs.Predictor(draws)`.
     process
         The default is `bs.processes.BetaProcess()`.
+    counts, weights, subject, missing
+        As in `neutral_to_the_right`.
     """
     model = pm.modelcontext(None)
     if model.prefix or PATH_SEED in model.named_vars:
         raise ValueError("proportional_hazards goes once into a model that has no name.")
-    found = read(formula, data, _IN_A_MODEL, missing, subject)
+    found = read(formula, data, _IN_A_MODEL, missing, subject, counts=counts, weights=weights)
     if found.design.coefficients:
         raise ValueError("Put the covariates in the predictor; this formula takes only strata().")
     rows = len(Frame(data).read(found.syntax.columns[:1])[found.syntax.columns[0]])
@@ -204,13 +237,16 @@ def _read(
     data: FrameLike,
     method: Method,
     terms: Sequence[CustomTerm],
+    counts: str | None,
+    weights: str | None,
     subject: str | None,
     missing: Missing,
 ) -> SurvivalData:
     is_list = isinstance(terms, Sequence) and all(isinstance(own, CustomTerm) for own in terms)
     if not is_list or any(isinstance(own.columns, str) for own in terms):
         raise TypeError(f"terms takes a list of bs.CustomTerm, with lists of columns: {terms!r}.")
-    return read(formula, data, method, missing, subject, [n for own in terms for n in own.columns])
+    inputs = [name for own in terms for name in own.columns]
+    return read(formula, data, method, missing, subject, inputs, counts, weights)
 
 
 def hazard_model(
@@ -222,5 +258,6 @@ def hazard_model(
 ) -> pm.Model:
     if choices.frailty_sd is not None and not data.design.clusters:
         raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
+    choices.require_coefficients(data)
     regression = regression_for(data, reference, terms, external=False)
     return build_model(hazard_spec(data, process, regression, choices))

@@ -20,7 +20,7 @@ from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
 from ..predictor.linear import Origin, sum_of
 from .engine.marginal import MarginalLikelihood
 from .law import HazardLaw
-from .levels import lightest_and_last
+from .levels import lightest_and_last, median_of_draws
 from .processes import DEFAULT_CONCENTRATION, LevyProcess
 from .settings import FamilySettings
 
@@ -48,7 +48,7 @@ class FamilyLaw(HazardLaw):
     def _origins(self) -> list[Origin]:
         rows, emphasis = self.data.rows, self.data.design.emphasis
         offset = self.settings.reference_offset
-        weights = emphasis * (self.data.outcome.status > 0)
+        weights = emphasis * self.data.outcome.events
         pivot = np.average(rows.design, 1, weights) if weights.any() else self.reference
         estimate = np.reshape(self.settings.estimate, (self.causes, len(pivot)))
         lift = estimate @ (pivot - self.reference)[:, None]
@@ -65,8 +65,8 @@ class FamilyLaw(HazardLaw):
         return self.process.changed(base=base)
 
     def _level(self, draws: Draws, stratum: int) -> Array | float:
-        terms = self.predictor.uncentred
-        return np.median(sum_of(terms, draws, self.data.rows), 1, keepdims=True) if terms else 0.0
+        terms, data = self.predictor.uncentred, self.data
+        return median_of_draws(sum_of(terms, draws, data.rows), data.outcome) if terms else 0.0
 
     def _added(self, stratum: int, cause: int, request: CurveRequest) -> StepHazard:
         return self._events.of(stratum, request.given, cause + 1).hazard(1 / request.share)
@@ -77,11 +77,12 @@ class FamilyLaw(HazardLaw):
         and the places of the tied deaths and of the others."""
         outcome = self.data.outcome
         weights = np.exp(self._estimated_predictor.clip(max=WIDEST_PREDICTOR)).sum(axis=0)
+        weights *= outcome.counts
         times, index = np.unique([outcome.entry.clip(0), outcome.time], return_inverse=True)
         entered, left = index.reshape(2, -1)
         net = np.bincount(left, weights, len(times)) - np.bincount(entered, weights, len(times))
-        deaths = np.bincount(left, outcome.status > 0, len(times))
-        tied = np.flatnonzero(deaths[1:] > 1) + 1
+        deaths = np.bincount(left, outcome.events, len(times))
+        tied = np.flatnonzero(np.bincount(left, np.ceil(outcome.events))[1:] > 1) + 1
         return times, net, deaths, tied, np.setdiff1d(np.flatnonzero(deaths), tied)
 
     def _parametric(self, draws: Draws) -> Array:

@@ -10,6 +10,7 @@ from ...core.bases.distributions import StepHazard
 from ...core.curves.interface import CurveRequest, Curves
 from ...core.curves.steps import Jumps, StepCurves, merge
 from ...core.data.design import Rows
+from ...core.data.risk_sets import RiskSets
 from ...core.data.support import DATA_FEATURES
 from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED, Conditions, Law, SavedAs
@@ -26,7 +27,7 @@ from .conditions import check_conditions
 from .engine.jumps import LISTS_EVERY_JUMP_FROM
 from .engine.marginal import MarginalLikelihood
 from .engine.path_check import current_paths
-from .engine.paths import draw_path, expected_jumps, within_range
+from .engine.paths import Seen, draw_path, draw_seen, expected_jumps, within_range
 from .processes import LevyProcess
 from .settings import HazardSettings, process_from
 
@@ -44,7 +45,9 @@ class HazardLaw(Law):
 
     name = "neutral to the right"
     saved_as: ClassVar[SavedAs] = name, HazardSettings
-    supports = frozenset({*DATA_FEATURES, "Lévy", "covariate paths"} - {"intervals"})
+    supports = frozenset(
+        {*DATA_FEATURES, "Lévy", "covariate paths"} - {"intervals", "weights", "cluster"}
+    )
     by_ranks = False
     predictor: LinearPredictor
 
@@ -102,6 +105,18 @@ class HazardLaw(Law):
         """Pseudo-events beside the base, as their cumulative number."""
         return None
 
+    def _seen(
+        self,
+        process: LevyProcess,
+        draws: Draws,
+        keys: Array,
+        sets: RiskSets,
+        stratum: int,
+        eta: Array,
+        request: CurveRequest,
+    ) -> Seen:
+        return draw_seen(process, draws, keys, sets, stratum, eta, request)
+
     @property
     def _ranks(self) -> list[RowLikelihood]:
         return [RankLikelihood(sets) for sets in self.risk_sets]
@@ -129,16 +144,16 @@ class HazardLaw(Law):
         asked = self.predictor.of(draws, rows, cox_only)
         weights = np.exp(within_range(asked, np.expand_dims(level, -1)))
         for cause, sets in enumerate(self.risk_sets):
-            eta = None
-            if not request.from_prior:
-                eta = self.predictor.fitted(draws, cause, sets.rows_of(stratum))
-                eta = within_range(eta, level)
             process = self._baseline(stratum, cause, request)
             added = self._added(stratum, cause, request)
             keys, lightest = path_keys(draws[PATH_SEED], stratum, cause), weights[..., cause].min(1)
-            jumps, known = draw_path(
-                process, draws, keys, sets, stratum, eta, request, lightest, added
-            )
+            seen = Seen.nothing(len(keys))
+            if not request.from_prior:
+                eta = within_range(
+                    self.predictor.fitted(draws, cause, sets.rows_of(stratum)), level
+                )
+                seen = self._seen(process, draws, keys, sets, stratum, eta, request)
+            jumps, known = draw_path(process, draws, keys, seen, request, lightest, added)
             jumps.label[:] = cause
             parts.append(jumps)
             limits.append(known)
@@ -174,7 +189,7 @@ class HazardLaw(Law):
 
     def known_bias(self) -> str:
         a = self.process.density.order
-        if self.process.density.kind != COMPOUND or a <= 2 / len(self.data):
+        if self.process.density.kind != COMPOUND or a <= 2 / self.data.outcome.total:
             return ""
         return (
             f"Beta({a:g}, b) jumps make the posterior tend to {1 + a:g} times the true cumulative "

@@ -7,8 +7,9 @@ risk at the end, and that half could outweigh them all. So η = 0 is moved to th
 import numpy as np
 from scipy import special
 
+from ...core.data.outcomes import Outcome
 from ...core.data.risk_sets import RiskSets
-from ...core.numerics.arrays import WIDEST_PREDICTOR, Array
+from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, counted_quantile
 
 _LOWEST = -100.0  # leaves room above for the other rows
 
@@ -34,9 +35,17 @@ def lightest_and_last(risk_sets: list[RiskSets], by_cause: Array, least_at_risk:
     return levels
 
 
-def level_of_draws(predictor: Array, time: Array, least_at_risk: int) -> Array:
+def level_of_draws(predictor: Array, outcome: Outcome, least_at_risk: int) -> Array:
     """The same for (draw, row) values of a predictor that has no estimate, as (draw, 1)."""
-    late = predictor[:, time >= np.sort(time)[-least_at_risk:][0]]
-    middle = np.median(predictor, axis=1)
-    last = special.logsumexp(late, axis=1) - np.log(late.shape[1])
-    return np.clip(last, middle + _LOWEST, middle)[:, None]
+    latest = np.argsort(-outcome.time)
+    enough = np.searchsorted(np.cumsum(outcome.counts[latest])[:-1], least_at_risk)
+    late, middle = outcome.time >= outcome.time[latest[enough]], median_of_draws(predictor, outcome)
+    shares = outcome.counts[late] / outcome.counts[late].sum()
+    last = special.logsumexp(predictor[:, late], 1, shares, keepdims=True)
+    return np.clip(last, middle + _LOWEST, middle)
+
+
+def median_of_draws(predictor: Array, outcome: Outcome) -> Array:
+    if not outcome.is_counted:
+        return np.median(predictor, axis=1, keepdims=True)
+    return np.array([counted_quantile(eta, outcome.counts, [0.5]) for eta in predictor])

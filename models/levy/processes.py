@@ -15,6 +15,7 @@ from scipy import special
 from ...core.bases.choice import BaseChoice, hazard_base
 from ...core.bases.distributions import Family
 from ...core.data.outcomes import Outcome
+from ...core.data.weighting import MOST_SUBJECTS
 from ...core.likelihoods.jump_density import BETA, COMPOUND, GAMMA, JumpDensity
 from ...core.numerics.arrays import Array, Draws
 from ...core.parameters import LEARNED, Learnable, Piecewise, described, parameter, positive
@@ -156,7 +157,10 @@ class CompoundPoisson(LevyProcess):
         return super().is_unset and self.a is None
 
     def completed(self, outcome: Outcome) -> Self:
-        a = 1 / max(len(outcome), 20) if self.a is None else positive("The jump shape a", self.a)
+        # Each death time adds a, so a must be small beside the least count too.
+        least = outcome.counts[outcome.status > 0].min(initial=1)
+        rows = min(float(np.ceil(outcome.counts).sum() / least), MOST_SUBJECTS)
+        a = 1 / max(rows, 20) if self.a is None else positive("The jump shape a", self.a)
         if a > 50:
             raise ValueError(f"The jump shape a can be at most 50, not {a:g}.")
         return super().completed(outcome).changed(a=a)

@@ -1,6 +1,7 @@
 """The reference prior of a Lévy process, for when the user sets neither concentration nor base."""
 
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ...core.bases import pseudo_events
 from ...core.bases.pseudo_events import ReferenceEvents, dirichlet_bases
 from ...core.curves.interface import CurveRequest
 from ...core.data.survival_data import SurvivalData
+from ...core.law import SavedAs
 from ...core.numerics.arrays import Array, Draws
 from ..predictor.linear import Origin, stratum_means, sum_of
 from .law import HazardLaw
@@ -23,7 +25,7 @@ class ReferenceLaw(HazardLaw):
     The reference row then only says which curve is the default one. `process` has no base.
     """
 
-    saved_as = "neutral to the right, reference", ReferenceSettings
+    saved_as: ClassVar[SavedAs] = "neutral to the right, reference", ReferenceSettings
     is_users = False
 
     def __init__(self, data: SurvivalData, settings: ReferenceSettings) -> None:
@@ -55,7 +57,7 @@ class ReferenceLaw(HazardLaw):
             return 0.0
         members = self.data.members[stratum]
         eta = sum_of(self.predictor.uncentred, draws, self.data.rows[members])
-        return level_of_draws(eta, self.data.outcome.time[members], self.rule.least_at_risk)
+        return level_of_draws(eta, self.data.outcome[members], self.rule.least_at_risk)
 
     def _baseline(self, stratum: int, cause: int, request: CurveRequest) -> LevyProcess:
         events = self._events.of(stratum, request.given, cause + 1)

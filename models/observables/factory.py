@@ -9,7 +9,7 @@ from ...core.data.intake import Missing, read
 from ...core.data.support import declare
 from ...core.parameters import Learnable
 from ...samplers.spec import ModelSpec
-from ..cautions import warn_without_events
+from ..cautions import refuse_learning_from_fractions, warn_without_events
 from ..graph.assembly import build_model
 from ..graph.priors import LearnedPriors
 from .law import ObservableLaw, ReferenceObservableLaw, ReferenceSettings, Settings
@@ -24,15 +24,21 @@ def observable_dirichlet(
     concentration: Learnable | None = None,
     base: BaseChoice | None = None,
     censoring_base: BaseChoice | None = None,
+    counts: str | None = None,
+    weights: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
     """A Dirichlet process on what is observed, (Z, Δ), mapped back to the lifetime.
 
     It gives `bs.survival` and `bs.censoring_survival`, and with `CompetingRisks` also
     `bs.cumulative_incidence`. `concentration` and `base` are as in `dirichlet_process`;
-    `censoring_base` is the same for the censoring time.
+    `censoring_base` is the same for the censoring time. `counts` is as in `neutral_to_the_right`.
     """
-    found, learned, bases = read(formula, data, _OBSERVABLE, missing), LearnedPriors(), []
+    found, learned, bases = (
+        read(formula, data, _OBSERVABLE, missing, counts=counts, weights=weights),
+        LearnedPriors(),
+        [],
+    )
     warn_without_events(found)
     if all(value is None for value in (concentration, base, censoring_base)):
         settings = ReferenceSettings(RULE)
@@ -47,4 +53,5 @@ def observable_dirichlet(
         bases.append(chosen.to_record())
     weight = learned.number_or_prior("concentration", concentration, 1.0)
     law = ObservableLaw(found, Settings(weight, *bases))
+    refuse_learning_from_fractions(found, law.learned)
     return build_model(ModelSpec(law, dict(learned)))

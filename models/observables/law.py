@@ -5,6 +5,7 @@ shared among the marks: the causes in order, and censoring last.
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,17 +18,16 @@ from ...core.bases.pseudo_events import ReferenceEvents, dirichlet_bases
 from ...core.curves.interface import CurveRequest
 from ...core.curves.steps import Jumps, StepCurves
 from ...core.data.design import Rows
-from ...core.data.outcomes import Outcome
 from ...core.data.risk_sets import RiskSets
 from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED, Law, SavedAs
 from ...core.numerics.arrays import Array, Draws, count_of
 from ...core.numerics.compiling import compiled
-from ...core.numerics.streams import branch, gamma, path_keys, uniform_at
+from ...core.numerics.streams import branch, log_gamma, path_keys, uniform_at
 from ...core.parameters import parameter
 from ...samplers.sticks import log_partition_odds
 from ..levy.engine.path_check import current_paths
-from ..levy.engine.paths import draw_path, expected_jumps
+from ..levy.engine.paths import Seen, draw_path, draw_seen, expected_jumps
 from ..levy.processes import BetaStacyProcess, LevyProcess
 
 
@@ -53,7 +53,7 @@ class ObservableLaw(Law):
 
     name = "Dirichlet on the observables"
     saved_as: ClassVar[SavedAs] = name, Settings
-    supports = frozenset({"causes", "censoring"})
+    supports = frozenset({"causes", "fractions", "censoring"})
     base: Minimum
 
     def __init__(self, data: SurvivalData, settings: Any) -> None:
@@ -63,7 +63,9 @@ class ObservableLaw(Law):
             self.base = Minimum(base_from_record(settings.first), base_from_record(settings.second))
         outcome = data.outcome
         self.causes = outcome.cause_count
-        everyone = Outcome(outcome.entry, outcome.time, outcome.time, np.ones(len(outcome), int))
+        everyone = replace(
+            outcome, upper=outcome.time, status=np.ones(len(outcome), int), causes=()
+        )
         self._sets = sets = RiskSets(everyone, data.rows.stratum, len(data.strata))
         marks = (outcome.status[sets.order] - 1) % (self.causes + 1)
         by_mark = [sets.sums(marks == mark)[0] for mark in range(self.causes + 1)]
@@ -80,7 +82,7 @@ class ObservableLaw(Law):
         """Pólya's urn: each distinct observation is one draw from the base."""
         base, times, seen = self.base.at(draws), self._sets.death_time, self._counts > 0
         c = parameter(self.settings.concentration, "concentration", draws)[:, 0]
-        total = log_partition_odds(c, int(seen.sum()), np.bincount(self.data.rows.stratum))
+        total = log_partition_odds(c, int(seen.sum()), self.data.sizes)
         for part, atoms in ((base.first, seen[:, :-1].sum(axis=1)), (base.second, seen[:, -1])):
             own = times[atoms > 0]
             terms = part.log_hazard(own) - base.cumulative_hazard(own)
@@ -109,11 +111,15 @@ class ObservableLaw(Law):
 
     def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> StepCurves:
         stratum, seeds, prior = int(rows.stratum[0]), draws[PATH_SEED], request.from_prior
-        eta = None if prior else np.zeros((len(seeds), len(self.data.members[stratum])))
         process = self._process(stratum, request)
         keys, request = path_keys(seeds, stratum, 0), self._extended(process.base, draws, request)
-        lightest = np.ones(len(seeds))
-        jumps, known = draw_path(process, draws, keys, self._sets, stratum, eta, request, lightest)
+        seen, eta = (
+            Seen.nothing(len(seeds)),
+            np.zeros((len(seeds), len(self.data.members[stratum]))),
+        )
+        if not prior:
+            seen = draw_seen(process, draws, keys, self._sets, stratum, eta, request)
+        jumps, known = draw_path(process, draws, keys, seen, request, np.ones(len(seeds)))
         base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})
         when = jumps.time[:, None]
         with np.errstate(invalid="ignore"):
@@ -157,7 +163,7 @@ def _share(jumps: Jumps, keys: Array, lifetime: Array, observed: Array, counts: 
     room = len(jumps.time) * marks
     time, size, label = np.empty(room), np.empty(room), np.empty(room, np.int16)
     offsets = np.zeros(len(keys) + 1, np.int64)
-    later = np.zeros(marks + 1)
+    later, logs = np.zeros(marks + 1), np.empty(marks)
     stream = np.empty(1, np.uint64)
     at = 0
     for draw in range(len(keys)):
@@ -170,9 +176,13 @@ def _share(jumps: Jumps, keys: Array, lifetime: Array, observed: Array, counts: 
                 at, others = at + 1, others + 1
                 continue
             stream[0] = branch(branch(keys[draw], 1), seen)
+            # In logs, since the gamma variable of a small fraction underflows.
             for mark in range(marks - 1, -1, -1):
                 count = counts[seen, mark]
-                later[mark] = later[mark + 1] + (gamma(stream, count) if count else 0.0)
+                logs[mark] = log_gamma(stream, count) if count else -math.inf
+            largest = logs.max()
+            for mark in range(marks - 1, -1, -1):
+                later[mark] = later[mark + 1] + math.exp(logs[mark] - largest)
             fallen = 0.0
             for mark in range(marks):
                 if counts[seen, mark]:

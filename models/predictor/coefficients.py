@@ -1,32 +1,22 @@
-"""The term of regression coefficients, and their prior."""
+"""The term of regression coefficients."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor
-from pymc.logprob.transforms import Transform
-from scipy import linalg
 
-from ...core.data.design import Rows, whitening_of
+from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import Variable
 from ...core.likelihoods.ranks import RankLikelihood
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.messages import listing
 from ...core.numerics.vector_maths import add_product
-from ...core.parameters import positive
-from ...samplers.independence import laplace
-from ...samplers.spec import CompiledPrior
-from ..graph.priors import normal_log_density
+from ...samplers.log_density import LogDensity
+from .informative import InformativePrior
 from .linear import LinearPredictor, PriorChoices, Term, stratum_means
-
-DEFAULT_SD = 2.5
-"""The default prior sd of the log hazard ratio for one sd of any combination of covariates."""
-_LEAST_SD, _SD_PER_EVENT = 1.0, 1 / 8
-"""With few events that is too wide: 3 events against 0 would pass for an effect."""
+from .normal_prior import CoefficientPrior, zero_mean_prior
 
 
 class Coefficients(Term):
@@ -54,142 +44,45 @@ class Coefficients(Term):
         slope[self._of(cause)] = np.einsum("ij,j->i", rows.design, by_row)
         return {"beta": slope}
 
-    def prior(self, choices: PriorChoices) -> "CoefficientPrior":
+    def prior(self, choices: PriorChoices) -> CoefficientPrior:
         """It starts at the mode that the ranks give."""
-        data, prior = self.data, _zero_mean_prior(self.data, choices)
+        data = self.data
         alone = LinearPredictor(data, [self], [stratum_means(data)] * len(data.risk_sets))
         ranks = [RankLikelihood(sets) for sets in data.risk_sets]
-
-        def with_gradient(z: Array) -> Array:
-            value, slopes = alone.gradient(prior.values(z[None]), ranks)
-            return np.append(value + prior.log_density(z), prior.gradient(z, slopes["beta"]))
-
-        found = laplace(with_gradient, prior.start)
-        return replace(prior, start=found.centre, root=found.root) if found else prior
-
-
-@dataclass
-class CoefficientPrior(CompiledPrior):
-    """beta = basis @ z, with independent z ~ N(0, sd²). The posterior sd of z is near 1.
-
-    `root` is a square root of the covariance of z about `start`.
-    """
-
-    basis: Array
-    sd: Array
-    start: Array
-    root: Array
-    text: str
-
-    def describe(self) -> dict[str, str]:
-        return {"coefficients": self.text}
-
-    def values(self, z: Array) -> Draws:
-        return {"beta": np.einsum("...j,kj->...k", z, self.basis)}
-
-    def log_density(self, z: Array) -> Array:
-        return normal_log_density(z, self.sd)
-
-    def gradient(self, z: Array, slope: Array) -> Array:
-        return slope @ self.basis - z / self.sd**2
-
-    @property
-    def mode(self) -> Array:
-        return self.basis @ self.start
-
-    def add_to_model(self) -> dict[str, Any]:
-        scale = np.abs(self.basis).max(axis=1)
-        inverse = np.linalg.inv(self.basis / scale[:, None]) / scale
-        beta = pm.CustomDist(
-            "beta",
-            # Shared values stay out of PyTensor's cache key, so other data reuses the graph.
-            *map(pytensor.shared, (self.basis, inverse, self.sd, self.mode)),
-            dist=_draw,
-            logp=_log_density,
-            support_point=_start,  # from 0, pm.fit would stop far short of the mode
-            signature="(p,p),(p,p),(p),(p)->(p)",
-            default_transform=_Basis(),
-            class_name="Coefficients",
-            dims="coef",
+        likelihood = LogDensity(
+            partial(alone.log_likelihood, by_cause=ranks), partial(alone.gradient, by_cause=ranks)
         )
-        return {"beta": beta}
+        return self.prior_beside(likelihood, choices)
 
-
-def _zero_mean_prior(data: SurvivalData, choices: PriorChoices) -> CoefficientPrior:
-    """The prior for all causes.
-
-    The default is N(0, 2.5² Cov(X)⁻¹). Unlike independent priors it is unchanged by shifting a
-    covariate that is in an interaction, or by choosing another reference level. Outliers do not
-    inflate Cov(X), and it is `within_strata` where the likelihood compares rows only there.
-    """
-    design, causes = data.design, data.outcome.cause_count
-    coef_sd, covariance = choices.coef_sd, design.typical_covariance
-    if choices.within_strata:
-        covariance = design.covariance_within(data.rows.stratum)
-    spread, blocks, sds, texts = np.sqrt(np.diag(covariance)), [], [], []
-    for events in np.bincount(data.outcome.status, minlength=causes + 1)[1:].tolist():
-        scale = min(max(events * _SD_PER_EVENT, _LEAST_SD), DEFAULT_SD)
-        if coef_sd is None:
-            basis, sd = whitening_of(covariance), np.full(len(spread), scale)
-            shown, kind = scale * np.sqrt((basis**2).sum(axis=1)), f"N(0, {scale:g}² Cov(X)⁻¹)"
-        else:
-            shown, kind = _given_sd(data, coef_sd, scale / spread), "independent normal, mean 0"
-            basis, sd = np.diag(1 / spread), shown * spread
-        unit = 1 / np.sqrt(events + 1 / sd**2)
-        blocks.append(basis * unit)
-        sds.append(sd / unit)
-        pairs = zip(design.coefficients, shown, strict=True)
-        texts.append(f"{kind}; sd: {listing((f'{name} {value:.4g}' for name, value in pairs), 50)}")
-    if len(set(texts)) > 1:
-        texts = [". ".join(map("cause {}: {}".format, data.outcome.causes, texts))]
-    basis, sd = linalg.block_diag(*blocks), np.concatenate(sds)
-    return CoefficientPrior(basis, sd, np.zeros(len(sd)), np.eye(len(sd)), texts[0])
-
-
-def _given_sd(data: SurvivalData, coef_sd: Any, default: Array) -> Array:
-    names, terms = data.design.coefficients, data.design.term_of
-    if not isinstance(coef_sd, Mapping):
-        return np.full(len(names), positive("coef_sd", coef_sd))
-    if unknown := set(coef_sd) - {*names, *terms}:
-        raise ValueError(
-            f"coef_sd names {listing(map(repr, unknown))}, but the terms are "
-            f"{list(dict.fromkeys(terms))} and the coefficients {names}."
+    def prior_beside(
+        self, likelihood: LogDensity, choices: PriorChoices, peak: Array | None = None
+    ) -> CoefficientPrior:
+        """The prior, in the form that suits a posterior with this likelihood, from any `peak`."""
+        given = self._by_coefficient("coef_prior", choices.coef_prior)
+        sds = self._by_coefficient("coef_sd", choices.coef_sd)
+        if isinstance(choices.coef_sd, Mapping) and (both := sorted(given.keys() & sds.keys())):
+            raise ValueError(
+                f"{self.names[both[0]]!r} is in both coef_sd and coef_prior. Keep one."
+            )
+        normal = zero_mean_prior(
+            self.data, None if choices.coef_sd is None else sds, choices.within_strata, given
         )
-    chosen = zip(names, terms, default, strict=True)
-    return np.array([positive("coef_sd", coef_sd.get(n, coef_sd.get(t, d))) for n, t, d in chosen])
+        normal = (normal if peak is None else normal.from_point(peak)).near_the_mode(likelihood)
+        if not given:
+            return normal
+        return InformativePrior(normal, given, self.names, likelihood, choices.has_other_terms)
 
-
-class _Basis(Transform):  # type: ignore[misc]
-    """Lets samplers work on z while the trace holds beta.
-
-    The matrices are taken from the variable's inputs, which a copy of the model replaces.
-    """
-
-    name = "whitened"
-    ndim_supp = 1
-
-    def forward(self, value: Any, *inputs: Any) -> Any:
-        return (_matrices(inputs)[1] * value[..., None, :]).sum(axis=-1)
-
-    def backward(self, value: Any, *inputs: Any) -> Any:
-        return (_matrices(inputs)[0] * value[..., None, :]).sum(axis=-1)
-
-    def log_jac_det(self, value: Any, *_: Any) -> Any:
-        return pm.math.zeros_like(value.sum(axis=-1))  # constant, so it can be left out
-
-
-def _matrices(inputs: tuple[Any, ...]) -> list[Any]:
-    """PyMC puts the size and the generators around a variable's parameters."""
-    return [part for part in inputs if getattr(part, "ndim", 0) == 2]
-
-
-def _draw(basis: Any, inverse: Any, sd: Any, start: Any, size: Any) -> Any:
-    return (basis * pm.Normal.dist(0, sd)).sum(axis=-1)
-
-
-def _log_density(value: Any, basis: Any, inverse: Any, sd: Any, start: Any) -> Any:
-    return normal_log_density((inverse * value).sum(axis=-1), sd)
-
-
-def _start(variable: Any, size: Any, basis: Any, inverse: Any, sd: Any, start: Any) -> Any:
-    return start
+    def _by_coefficient(self, argument: str, given: Any) -> dict[int, Any]:
+        """A coefficient's own key comes before that of its term."""
+        design, causes = self.data.design, self.data.outcome.cause_count
+        if not isinstance(given, Mapping):
+            return {} if given is None else dict.fromkeys(range(len(self.names)), given)
+        keys = list(
+            zip(self.names, design.coefficients * causes, design.term_of * causes, strict=True)
+        )
+        if unknown := set(given).difference(*keys):
+            raise ValueError(
+                f"{argument} names {listing(map(repr, unknown))}, but the terms are "
+                f"{list(dict.fromkeys(design.term_of))} and the coefficients {self.names}."
+            )
+        return {k: given[key] for k, own in enumerate(keys) for key in own[::-1] if key in given}

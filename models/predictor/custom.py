@@ -20,7 +20,8 @@ from ...core.numerics.messages import rows_at
 from ...core.subclasses import Extensible, fields_of, rebuilt, saved_class
 from ...samplers.spec import Prior
 from ...samplers.steps import INTERPRETED
-from ..graph.priors import add_variable, describe_distribution, is_continuous_dist
+from ..graph.distributions import describe_distribution
+from ..graph.priors import add_variable, is_continuous_dist
 from .linear import PriorChoices, Term
 
 _CHECKED_DRAWS, _CHECKED_ROWS = 20, 2_000

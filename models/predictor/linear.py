@@ -20,8 +20,22 @@ class PriorChoices(NamedTuple):
 
     coef_sd: float | Mapping[str, float] | None = None
     frailty_sd: Any = None
+    coef_prior: Any = None
     supplied: Any = None
     within_strata: bool = False
+    has_other_terms: bool = False
+
+    @property
+    def has_coef_prior(self) -> bool:
+        return (
+            bool(self.coef_prior)
+            if isinstance(self.coef_prior, Mapping)
+            else self.coef_prior is not None
+        )
+
+    def require_coefficients(self, data: SurvivalData) -> None:
+        if self.has_coef_prior and not data.design.coefficients:
+            raise ValueError("coef_prior needs a covariate, and this formula has none.")
 
 
 class Origin(NamedTuple):
@@ -126,5 +140,5 @@ def sum_of(
 def stratum_means(data: SurvivalData) -> Origin:
     """Each stratum's mean row, which outliers do not move."""
     rows = data.rows
-    means = group_means(np.vstack([rows.design, rows.offset]), rows.stratum, data.design.emphasis)
+    means = group_means(np.vstack([rows.design, rows.offset]), rows.stratum, data.design.typicality)
     return Origin(means[:-1], means[-1])

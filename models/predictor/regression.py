@@ -10,7 +10,7 @@ from msgspec import Meta
 from ...core import schema
 from ...core.data.frames import Frame, FrameLike
 from ...core.data.survival_data import SurvivalData
-from ...core.numerics.arrays import WIDEST_PREDICTOR, Array
+from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, counted_quantile
 from ...core.numerics.messages import listing
 from .coefficients import Coefficients
 from .custom import Custom, CustomTerm, SavedTerm, saved_term
@@ -66,8 +66,8 @@ def _reference_row(
     data: SurvivalData, reference: ReferenceRow | None
 ) -> tuple[Array, float, Array]:
     """The covariates, the offset, and the inputs of the user's terms at which η is 0."""
-    design, offset = data.design, float(data.rows.offset.mean())
-    inputs = np.median(data.rows.inputs, axis=1)
+    design, offset = data.design, data.design.mean_offset
+    inputs = np.array([counted_quantile(x, design.counts, 0.5) for x in data.rows.inputs])
     if reference is None:
         return design.centre, offset, inputs
     if design.by_stratum:

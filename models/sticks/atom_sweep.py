@@ -10,30 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.likelihoods.interval_cells import IntervalCells
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled
 from ...core.numerics.streams import exponential, gamma, log_gamma, normal, uniform
-from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
+from ...core.numerics.vector_maths import one_minus_exp, positive_log
+from .allocation import AtomData, allocate, draw_cell, sort_atoms
 
 _LIGHTEST_ATOM = 1e-10
-
-
-class AtomData(NamedTuple):
-    """The distinct ranges sorted by `low`, and the same again by `high`, with indexes by cell."""
-
-    low: Array
-    high: Array
-    copies: Array
-    low_starts: Array
-    by_high: Array
-    high_starts: Array
-
-    @classmethod
-    def of(cls, cells: IntervalCells) -> "AtomData":
-        by_high, each = np.argsort(cells.high, kind="stable"), np.arange(cells.size + 1)
-        starts = np.searchsorted(cells.low, each), np.searchsorted(cells.high[by_high], each)
-        return cls(cells.low, cells.high, cells.count, starts[0], by_high, starts[1])
 
 
 class _Atoms(NamedTuple):
@@ -46,17 +29,6 @@ class _Atoms(NamedTuple):
     nearness: Array  # scratch, by atom
     clock: Array
     split_rate: float  # the concentration, over the density with which `_nearby` proposes
-
-
-@allocation_free
-def _draw_cell(clock: Array, low: int, high: int, stream: Array) -> int:
-    """An open cell in a range, from the base. `clock` has A at each end, and then infinity."""
-    first, last = low // 2, (high - 1) // 2
-    target = clock[first] - math.log1p(uniform(stream) * math.expm1(clock[first] - clock[last + 1]))
-    while first < last:
-        middle = (first + last + 1) // 2
-        first, last = (middle, last) if clock[middle] < target else (first, middle - 1)
-    return 2 * first + 1
 
 
 @allocation_free
@@ -202,24 +174,6 @@ def _move_atoms(data: AtomData, atoms: _Atoms, count: int, moves: int, stream: A
 
 
 @compiled
-def _sort_atoms(cell: Array, weight: Array, cells: int) -> tuple[Array, Array, Array]:
-    """The atoms' cells in order, their cumulative weights, and the first atom in each cell."""
-    starts = np.zeros(cells + 2, np.int64)
-    for atom in range(len(cell)):
-        starts[cell[atom] + 2] += 1
-    for index in range(2, cells + 2):
-        starts[index] += starts[index - 1]
-    ordered, running = np.empty(len(cell), np.int64), np.zeros(len(cell) + 1)
-    for atom in range(len(cell)):
-        place = starts[cell[atom] + 1]
-        ordered[place], running[place + 1] = cell[atom], weight[atom]
-        starts[cell[atom] + 1] += 1
-    for atom in range(len(cell)):
-        running[atom + 1] += running[atom]
-    return ordered, running, starts
-
-
-@compiled
 def _jump(
     data: AtomData,
     clock: Array,
@@ -230,7 +184,7 @@ def _jump(
     stream: Array,
 ) -> tuple[Array, Array]:
     """Set the light atoms aside, and move the heavy ones."""
-    _, running, starts = _sort_atoms(cell, weight, 2 * len(clock) - 2)
+    _, running, starts = sort_atoms(cell, weight, 2 * len(clock) - 2)
     held = np.empty(len(data.low))
     for i in range(len(held)):
         held[i] = running[starts[data.high[i] + 1]] - running[starts[data.low[i]]]
@@ -248,54 +202,6 @@ def _jump(
 
 
 @compiled
-def _allocate(
-    data: AtomData, clock: Array, concentration: float, cell: Array, weight: Array, stream: Array
-) -> tuple[Array, Array]:
-    """Draw the clusters: their cells, and their sizes."""
-    cells, rows = 2 * len(clock) - 2, data.copies.sum()
-    ordered, running, starts = _sort_atoms(cell, weight, cells)
-    atoms = len(ordered)
-    size, place = np.zeros(atoms + rows, np.int64), np.empty(atoms + rows, np.int64)
-    floor, ceiling = np.zeros(atoms + rows, np.int64), np.full(atoms + rows, cells - 1)
-    for i in range(len(data.low)):
-        low, high = data.low[i], data.high[i]
-        first, last = starts[low], starts[high + 1]
-        for _ in range(data.copies[i] if high < cells - 1 else 0):
-            target = running[first] + uniform(stream) * (running[last] - running[first])
-            atom, width = first, last - first
-            while width > 1:
-                atom += (width // 2) * (running[atom + width // 2] <= target)
-                width -= width // 2
-            size[atom] += 1
-            floor[atom], ceiling[atom] = max(floor[atom], low), min(ceiling[atom], high)
-    # Taken latest first, each right-censored observation has an exact draw from Pólya's urn,
-    # since all that were drawn before it lie beyond its censoring time.
-    urn, balls, waiting, clusters = np.empty(rows, np.int64), 0, atoms - 1, atoms
-    for i in range(len(data.low) - 1, -1, -1):
-        low = data.low[i]
-        if data.high[i] < cells - 1:
-            continue
-        while waiting >= starts[low]:
-            for _ in range(size[waiting]):
-                urn[balls], balls = waiting, balls + 1
-            waiting -= 1
-        unseen = concentration * clamped_exp(-clock[low // 2])
-        for _ in range(data.copies[i]):
-            ball = uniform(stream) * (balls + unseen)
-            atom = urn[int(ball)] if ball < balls else clusters
-            clusters += atom == clusters
-            size[atom] += 1
-            floor[atom], urn[balls], balls = max(floor[atom], low), atom, balls + 1
-    count = 0
-    for atom in range(clusters):
-        if size[atom]:
-            first, last = floor[atom], ceiling[atom]
-            place[count] = first if first == last else _draw_cell(clock, first, last, stream)
-            size[count], count = size[atom], count + 1
-    return place[:count], size[:count]
-
-
-@compiled
 def _draw_atoms(
     clock: Array, concentration: float, place: Array, size: Array, stream: Array
 ) -> tuple[Array, Array]:
@@ -307,7 +213,7 @@ def _draw_atoms(
     unseen, count = math.exp(log_gamma(stream, concentration)), len(place)
     while unseen > _LIGHTEST_ATOM and count < room:
         weight[count] = unseen * one_minus_exp(exponential(stream) / concentration)
-        cell[count] = _draw_cell(clock, 1, 2 * len(clock) - 3, stream)
+        cell[count] = draw_cell(clock, 1, 2 * len(clock) - 3, stream)
         unseen, count = unseen - weight[count], count + 1
     return cell[:count], weight[:count]
 
@@ -330,5 +236,5 @@ def sweep_atoms(
             cell, weight = _draw_atoms(clock, concentration, place, size, stream)
         if moves:
             cell, weight = _jump(data, clock, concentration, cell, weight, moves, stream)
-        place, size = _allocate(data, clock, concentration, cell, weight, stream)
+        place, size = allocate(data, clock, concentration, cell, weight, stream)
     return place, size

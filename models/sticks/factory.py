@@ -12,7 +12,7 @@ from ...core.bases.distributions import Family
 from ...core.bases.pseudo_events import RULE, reference_dirichlet
 from ...core.data.frames import FrameLike
 from ...core.data.intake import Missing, read
-from ...core.data.support import declare
+from ...core.data.support import Method, declare, refuse_unsupported, supporting
 from ...core.data.survival_data import SurvivalData
 from ...core.likelihoods.interval_cells import IntervalCells
 from ...core.numerics.messages import PriorWarning, rows_at, warn
@@ -35,7 +35,7 @@ _TOLERANCE, _LOOSEST_TOLERANCE, _MIXTURE_TOLERANCE = 1e-6, 0.1, 1e-3
 _EARLY = 0.1  # of follow-up
 _MIXTURE_CONCENTRATION, _SPREAD_SHAPE, _SPREAD_SCALE = 3.0, 1.0, 0.02
 """Chosen by coverage. Without narrow components a mixture misses a sharp rise in the hazard."""
-_DIRICHLET = declare("dirichlet_process", {"entry", "intervals"})
+_DIRICHLET = declare("dirichlet_process", {"entry", "intervals", "fractions"})
 _STICKS = declare("stick_breaking", AtomLaw.supports)
 _MIXTURE = declare("stick_breaking with a kernel", MixtureLaw.supports)
 
@@ -46,6 +46,8 @@ def dirichlet_process(
     *,
     concentration: Learnable | None = None,
     base: BaseChoice | None = None,
+    counts: str | None = None,
+    weights: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
     """A Dirichlet process on the lifetime's distribution, for each group.
@@ -66,13 +68,18 @@ def dirichlet_process(
         The prior mean: a frozen `scipy.stats` distribution, or a family's name to learn it. Beside
         a concentration of yours, the default is a hazard with up to five steps; with intervals,
         the best-fitting Weibull.
+    counts, weights, missing
+        As in `neutral_to_the_right`. With intervals, counts must be whole.
     """
-    found = read(formula, data, _DIRICHLET, missing)
+    found = read(formula, data, _DIRICHLET, missing, counts=counts, weights=weights)
     if not found.outcome.has_intervals:
         if isinstance(concentration, tuple) or hasattr(concentration, "breaks"):
             raise ValueError("For a concentration that changes with time, use BetaStacyProcess.")
         concentration = 1.0 if concentration is None and base is not None else concentration
         return hazard_model(found, BetaStacyProcess(concentration, base), PriorChoices())
+    refuse_unsupported(
+        Method("With intervals, dirichlet_process", AtomLaw.supports), found.features
+    )
     return _atom_model(found, concentration, base, None)
 
 
@@ -85,6 +92,9 @@ def stick_breaking(
     truncation: int | None = None,
     kernel: Kernel | None = None,
     spread: float | None = None,
+    coef_prior: None = None,
+    counts: str | None = None,
+    weights: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
     """Sethuraman's construction, truncated, with `weight` and `atom` in the posterior.
@@ -102,15 +112,27 @@ def stick_breaking(
     spread
         With a kernel: the sd of log time, which scales the priors of the components' spreads and
         coefficients. The default is that of the best-fitting Weibull distribution.
+    coef_prior
+        An error: each component has its own slopes on log time, so there is no one effect.
     truncation
         The number of sticks. The default comes from `bs.samplers.sticks_needed`. One that is too
         small is refused, or reported by the posterior mass that is left for the last stick.
+    counts, weights, missing
+        As in `neutral_to_the_right`, but counts must be whole.
     """
+    if coef_prior is not None:
+        raise ValueError(
+            "A mixture has no hazard ratio to put a coef_prior on: each component has its own "
+            "slopes on log time, whose scale spread= sets. Use one of "
+            f"{supporting('covariate paths')}."
+        )
     if kernel is not None and kernel not in KERNELS:
         raise ValueError(f"kernel must be None or one of {KERNELS}, not {kernel!r}.")
     if truncation is not None and (not isinstance(truncation, int | np.integer) or truncation < 2):
         raise ValueError(f"truncation must be a whole number of at least 2, not {truncation!r}.")
-    found = read(formula, data, _MIXTURE if kernel else _STICKS, missing)
+    found = read(
+        formula, data, _MIXTURE if kernel else _STICKS, missing, counts=counts, weights=weights
+    )
     if kernel is None:
         if spread is not None:
             raise ValueError("spread needs a kernel.")
@@ -122,7 +144,7 @@ def _atom_model(
     data: SurvivalData, concentration: Any, base: Any, truncation: int | None
 ) -> pm.Model:
     outcome, learned = data.outcome, LearnedPriors()
-    rows = max(map(len, data.members))
+    rows = int(data.sizes.max())
     is_reference = concentration is None and base is None
     concentration = learned.number_or_prior("concentration", concentration, 1.0)
     fits_shape = base is None and outcome.has_intervals
@@ -225,7 +247,7 @@ def _mixture_model(
             "With a kernel, base must be exponential, Weibull or lognormal, with loc=0."
         )
     learned.add_base(base)
-    rows = max(map(len, data.members))
+    rows = int(data.sizes.max())
     largest = _largest_concentration(concentration, learned, min(rows, 15), rows)
     sticks = _within_limit(truncation or sticks_needed(0, rows, largest, _MIXTURE_TOLERANCE))
     warn_without_events(data)

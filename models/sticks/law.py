@@ -19,7 +19,8 @@ from ...core.numerics.streams import take_uniforms
 from ...core.parameters import LEARNED, parameter
 from ...samplers.splits import draw_logits, log_density, move_parameters
 from ...samplers.sticks import log_partition_odds, log_weights, size_biased_labels, stick_shapes
-from .atom_sweep import AtomData, sweep_atoms
+from .allocation import AtomData
+from .atom_sweep import sweep_atoms
 
 _MOST_LEFTOVER = 1e-3
 _MOVES = 40
@@ -166,10 +167,9 @@ class AtomLaw(StickLaw):
             clusters.append(sweep_atoms(part, clock, c, atoms, weights[k], *self._effort, stream))
         if self.concentration is LEARNED:
             count = sum(len(size) for _, size in clusters)
-            rows = np.bincount(self.data.rows.stratum)
 
             def partitions(points: Draws) -> Array:
-                return log_partition_odds(points["concentration"], count, rows)
+                return log_partition_odds(points["concentration"], count, self.data.sizes)
 
             state = move_parameters(["concentration"], state, partitions, hyperpriors, stream)
         if self.base and self.base.learned:

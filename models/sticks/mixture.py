@@ -63,12 +63,13 @@ class MixtureLaw(StickLaw):
         # Current-status rows say the least, and cost half as much as rows with two ends.
         one_sided = (np.isinf(left) | np.isinf(right)).all()
         # Each slope needs its turns, and more rows make the components slower to trade them.
-        turns, largest = len(centre) / mixture_sweep.SLOPES_PER_SWEEP, max(map(len, data.members))
+        turns, largest = len(centre) / mixture_sweep.SLOPES_PER_SWEEP, data.sizes.max()
         effort = min(turns * np.clip(largest / 250, 1, 2), _MOST_EFFORT) if turns >= 1 else 1
         self._sweeps = round(self.sweeps(most=2 if one_sided else 1) * effort)
         table, self._parts = np.column_stack([left, right, covariates]), []
         for rows in data.members:
-            own, copies = np.unique(table[rows], axis=0, return_counts=True)
+            own, index = np.unique(table[rows], axis=0, return_inverse=True)
+            copies = np.bincount(index.ravel(), outcome.counts[rows]).astype(np.int64)
             parts = own[:, 0].copy(), own[:, 1].copy(), own[:, 2:].copy()
             self._parts.append(MixtureData(self.kernel == "weibull", *parts, copies))
 

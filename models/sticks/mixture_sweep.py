@@ -10,7 +10,14 @@ import numpy as np
 
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled, inlined
-from ...core.numerics.streams import exponential, gamma, normal, uniform
+from ...core.numerics.streams import (
+    MANY_TRIALS,
+    add_multinomial,
+    exponential,
+    gamma,
+    normal,
+    uniform,
+)
 from ...core.numerics.vector_maths import clamped_exp, softplus
 from ...samplers.splits import draw_logits
 from ...samplers.sticks import size_biased_labels, stick_shapes
@@ -147,6 +154,9 @@ def _allocate(
                 fit = _fit(data, row, components, k, precision[k])
                 fit *= 1.0 if width else precision[k]
                 by_fit[k + 1], tally[k] = by_fit[k] + weights[k] * fit, 0
+            if waiting > MANY_TRIALS * sticks:
+                add_multinomial(stream, waiting, by_fit, tally)
+                waiting = 0
             for _ in range(waiting):
                 tally[_pick(by_fit, stream)] += 1
             for k in range(sticks):
@@ -229,7 +239,8 @@ def sweep_mixture(
     stream: Array,
 ) -> Array:
     """Update `components` in place, and return the counts given which the sticks are conjugate."""
-    sticks, rows = len(components), data.copies.sum()
+    sticks = len(components)
+    rows = np.minimum(data.copies, sticks + _MANY_COPIES).sum()
     drawn, members = np.empty((rows, 3), np.int64), np.empty((rows, 2), np.int64)
     weights, counts = np.empty(sticks), np.zeros(sticks, np.int64)
     sums = np.zeros(sticks + 1), np.zeros(sticks + 1), np.zeros(sticks + 1)

@@ -7,6 +7,7 @@ relies on is checked here, sizes first. The checks of fresh input are not run, a
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -18,10 +19,10 @@ from ...core.data.columns import LARGEST_EXACT, Column
 from ...core.data.design import Design
 from ...core.data.formula.outcome_call import OutcomeCall
 from ...core.data.formula.parser import parse
-from ...core.data.formula.terms import Terms
-from ...core.data.formula.tree import columns_in
+from ...core.data.formula.terms import Terms, kept_columns
 from ...core.data.outcomes import NO_ENTRY, Outcome
 from ...core.data.survival_data import SurvivalData
+from ...core.data.weighting import MOST_SUBJECTS, NEGLIGIBLE, Weighting
 from ...core.law import LAWS, Law
 from ...core.numerics.arrays import MOST_COEFFICIENTS, MOST_VALUES, Array
 from ...core.numerics.messages import SamplingWarning, shortened, warn
@@ -73,7 +74,7 @@ def read_tables(record: schema.Record, outcomes: Any, columns: Any) -> tuple[Arr
         rows = outcomes.shape[-1]
         columns = np.zeros((0, rows)) if columns is None else columns
         require(rows * (len(record.levels) + 6) <= MOST_VALUES, "its tables are too large")
-        heights = len(schema.OUTCOME_FIELDS), len(record.levels)
+        heights = len(schema.OUTCOME_FIELDS) + len(record.more_fields), len(record.levels)
         for table, height in zip((outcomes, columns), heights, strict=True):
             is_sound = rows and table.shape == (height, rows) and table.dtype == float
             require(is_sound, "its tables in constant_data have been cut or changed")
@@ -106,26 +107,46 @@ def _data(record: schema.Record, outcomes: Array, columns: Array) -> SurvivalDat
     syntax = parse(record.formula, record.names)
     OutcomeCall(syntax.outcome)
     terms = Terms.of(syntax.terms, record.regression, record.inputs)
-    needed = {*columns_in(syntax.terms), *record.inputs}
+    needed = set(kept_columns(syntax.terms, terms))
     require(needed <= record.levels.keys(), "its formula lacks columns")
     held = {
         name: _column(row, levels, name in record.integers)
         for row, (name, levels) in zip(columns, record.levels.items(), strict=True)
     }
-    outcome = _outcome(record, *outcomes[:4])
+    more: dict[str, Array] = dict(
+        zip(record.more_fields, outcomes[len(schema.OUTCOME_FIELDS) :], strict=True)
+    )
+    counts = more.get("count", np.ones(outcomes.shape[1]))
+    require(counts.min() >= NEGLIGIBLE and counts.sum() <= MOST_SUBJECTS, "its counts are wrong")
+    outcome = replace(_outcome(record, *outcomes[:4]), counts=counts)
+    weighting = _weighting(record, more, terms)
     subject = _codes(outcomes[4], len(outcome), "subjects")
     positions = _codes(outcomes[5], LARGEST_EXACT, "positions")
     require(np.bincount(subject) > 0, "its subjects are not numbered in turn")
     with np.errstate(all="ignore"):
         # The count that is made in advance is a bound, which custom contrasts do not reach.
         most = min(4 * len(record.coefficients), MOST_COEFFICIENTS)
-        design = Design(terms, held, positions, most)
+        design = Design(terms, held, positions, outcome.counts, most)
         spread = design.rows.design.std(axis=1)
     is_same = len(spread) == len(record.coefficients) == len(record.design_spread)
     is_same = is_same and np.allclose(spread, record.design_spread, rtol=1e-6, atol=0)
     require(is_same, "its formula does not give the covariates that it was made with")
     design.coefficients = record.coefficients  # the draws keep the labels that they were given
-    return SurvivalData(record.formula, syntax, outcome, held, design, subject, positions)
+    return SurvivalData(
+        record.formula, syntax, outcome, held, design, subject, positions, weighting
+    )
+
+
+def _weighting(record: schema.Record, more: dict[str, Array], terms: Terms) -> Weighting:
+    weights, clusters = more.get("weight"), more.get("cluster")
+    if weights is not None:
+        is_sound = weights.min() >= NEGLIGIBLE * weights.max() > 0 and weights.max() < np.inf
+        require(is_sound, "its weights are wrong")
+    require((clusters is not None) == bool(terms.special["cluster"]), "its clusters are wrong")
+    if clusters is not None:
+        clusters = _codes(clusters, len(clusters), "clusters")
+        require(np.bincount(clusters) > 0, "its clusters are not numbered in turn")
+    return Weighting(record.counts, record.weights, weights, clusters)
 
 
 def _codes(values: Array, count: int, name: str) -> Array:

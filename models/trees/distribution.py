@@ -66,7 +66,8 @@ class PolyaTree:
         tree, values = self.partition.nodes, np.asarray(values, dtype=float).ravel()
         if not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError("The values must be finite and not negative.")
-        alpha = self.alpha + tree.counts_within(self.partition.count_leaves(values, self.base))[0]
+        by_leaf = self.partition.count_leaves(values, np.ones(np.size(values)), self.base)
+        alpha = self.alpha + tree.counts_within(by_leaf)[0]
         ends = np.concatenate([[0.0], self.cuts, [np.inf]])
         for pair in nodes:
             found = [np.flatnonzero(np.isclose(ends, end, rtol=1e-9, atol=0)) for end in pair]

@@ -26,6 +26,7 @@ DEFAULT_PRECISION, INTERVAL_PRECISION = 0.1, 0.03
 REFERENCE_PRECISION = 0.015
 """A larger one invents events in a long lull between two bursts."""
 _LEAST_REFERENCE_DEPTH = 7
+_MOST_IMPUTED = 10_000
 _TREE = declare("polya_tree", TreeLaw.supports)
 
 
@@ -37,6 +38,8 @@ def polya_tree(
     base: BaseChoice | None = None,
     depth: int | None = None,
     cuts: ArrayLike | None = None,
+    counts: str | None = None,
+    weights: str | None = None,
     missing: Missing = "raise",
 ) -> pm.Model:
     """A Pólya tree for each group, exact under any censoring. Inside a leaf it follows `base`.
@@ -60,14 +63,16 @@ def polya_tree(
         Times z₁ < z₂ < … for a partition that splits off (0, z₁], then (z₁, z₂], and so on.
         Right censoring at these times is conjugate. α is then precision (default 1) times the
         base's mass.
+    counts, weights, missing
+        As in `neutral_to_the_right`, but counts must be whole.
     """
-    found = read(formula, data, _TREE, missing)
+    found = read(formula, data, _TREE, missing, counts=counts, weights=weights)
     refuse_coarse_rounding(found, _TREE.name)
     is_reference = precision is None and base is None and cuts is None
     if cuts is not None:
         cuts = np.unique(snap(Partition(depth, cuts).cuts, found.observed_times))
     elif depth is None:
-        depth = min(3 + int(np.ceil(np.log2(max(map(len, found.members))) / 2)), 12)
+        depth = min(3 + int(np.ceil(np.log2(found.sizes.max()) / 2)), 12)
         # The first leaf holds the half event, and so must end early.
         depth = max(depth, _LEAST_REFERENCE_DEPTH) if is_reference else depth
     outcome, learned = found.outcome, LearnedPriors()
@@ -80,6 +85,14 @@ def polya_tree(
     base = fitted_weibull(outcome) if fits_shape else choose_base(base, outcome.crude_rate())
     base.check(outcome, found.positions, has_jumps=False)
     learned.add_base(base)
+    if (
+        base.learned
+        and (added := outcome.counts[~outcome.exact].sum() - len(outcome)) > _MOST_IMPUTED
+    ):
+        raise ValueError(
+            f"To learn its base, a tree draws a time for each censored subject. The counts add "
+            f"{added:,} of those; the limit is {_MOST_IMPUTED:,}. Leave base unset, or fix it."
+        )
     warn_without_events(found)
     depth, saved = Partition(depth, cuts).depth, base.to_record()
     law: TreeLaw

@@ -105,25 +105,25 @@ class TreeLaw(GibbsLaw):
         total = np.zeros(len(draws["split_logit"]))
         for stratum, outcome in enumerate(self._outcomes):
             tree = self._tree(draws, stratum, draws["split_logit"][:, stratum])
-            rest = outcome[~outcome.exact]
+            seen, rest = outcome[outcome.exact], outcome[~outcome.exact]
             # The base's density at 0 may be infinite. It is a constant, as it cannot be learned.
-            total += tree.log_density(np.maximum(outcome.time[outcome.exact], 1e-300)).sum(axis=1)
+            total += tree.log_density(np.maximum(seen.time, 1e-300)) @ seen.counts
             if len(rest):
                 left, right = (tree.log_survival(end)[:, 0] for end in (rest.time, rest.last_seen))
                 right = np.where(rest.status > 0, np.minimum(right, left - 1e-15), -np.inf)
-                total += log_mass(-left, -right).sum(axis=1)
+                total += log_mass(-left, -right) @ rest.counts
         return total
 
     def start(self, state: Draws, stream: Array) -> Draws:
-        times = [outcome.time for outcome in self._outcomes]
+        times = [(outcome.time, outcome.counts) for outcome in self._outcomes]
         return state | {"split_logit": self._given_times(state, times, stream, 1.0)}
 
     def _given_times(
-        self, state: Draws, times: list[Array], stream: Array, extra: float = 0.0
+        self, state: Draws, times: list[tuple[Array, Array]], stream: Array, extra: float = 0.0
     ) -> Array:
         alpha, base = self._alpha(state) + extra, self.base.at(state)
         pairs = zip(self.partitions, times, strict=True)
-        by_leaf = np.concatenate([partition.count_leaves(part, base) for partition, part in pairs])
+        by_leaf = np.concatenate([partition.count_leaves(*part, base) for partition, part in pairs])
         counts = self.partition.nodes.counts_within(by_leaf)
         return _draw_splits(alpha + counts, stream)
 
@@ -158,9 +158,9 @@ class TreeLaw(GibbsLaw):
             base, total = self.base.at(points), np.zeros(count_of(points))
             edges, alpha = self.partition.edges(base), self.partition.unit_alpha(base)
             alpha = alpha * parameter(self.precision, "precision", state)
-            for part in times:
-                by_leaf = self.partition.count_leaves(part, base)
-                total += (base.log_hazard(part) - base.cumulative_hazard(part)).sum(axis=1)
+            for part, counts in times:
+                by_leaf = self.partition.count_leaves(part, counts, base)
+                total += (base.log_hazard(part) - base.cumulative_hazard(part)) @ counts
                 total -= (by_leaf * log_mass(edges[:, :-1], edges[:, 1:])).sum(axis=1)
                 total += log_evidence(alpha, self.partition.nodes.counts_within(by_leaf))
             return total
@@ -173,12 +173,15 @@ def _draw_splits(shapes: Array, stream: Array) -> Array:
     return draw_logits(shapes.reshape(-1, 2), stream).reshape(shapes.shape[:2])
 
 
-def _impute_times(outcome: Outcome, tree: TreeCurves, stream: Array) -> Array:
-    times, rest = outcome.time.copy(), outcome[~outcome.exact]
+def _impute_times(outcome: Outcome, tree: TreeCurves, stream: Array) -> tuple[Array, Array]:
+    """Times and their counts. Each censored subject needs a time of its own."""
+    seen = outcome[outcome.exact]
+    rest = outcome[np.repeat(np.arange(len(outcome)), outcome.counts * ~outcome.exact)]
+    found = rest.time
     if len(rest):
         left, right = (tree.log_survival(end)[0, 0] for end in (rest.time, rest.last_seen))
         fall = -np.expm1(np.where(rest.status > 0, right, -np.inf) - left)
         shares = take_uniforms(stream, len(rest))
         found = tree.crossing((left + np.log1p(-shares * fall))[None, None])[0, 0]
-        times[~outcome.exact] = np.clip(found, rest.time, rest.upper)
-    return times
+    times = np.append(seen.time, np.clip(found, rest.time, rest.upper))
+    return times, np.append(seen.counts, np.ones(len(rest)))

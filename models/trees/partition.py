@@ -98,10 +98,10 @@ class Partition:
             return np.searchsorted(self.cuts, np.atleast_2d(times), side)
         return np.searchsorted(self.edges(base)[0, 1:-1], base.cumulative_hazard(times), side)
 
-    def count_leaves(self, times: Array, base: Base) -> Array:
+    def count_leaves(self, times: Array, counts: Array, base: Base) -> Array:
         """How many of the times each leaf holds, as (draws or 1, leaf)."""
         leaves = self.leaf_of(times, base)
-        return np.array([np.bincount(row, minlength=self.leaves) for row in leaves])
+        return np.array([np.bincount(row, counts, self.leaves) for row in leaves])
 
     def unit_alpha(self, base: Base) -> Array:
         """α at precision 1, as (draws or 1, splitting node, child).

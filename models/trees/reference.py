@@ -69,10 +69,10 @@ class ReferenceTreeLaw(TreeLaw):
         masses, start = tree.log_masses.copy(), np.array([request.given or 0.0])
         outcome, half = self._outcomes[stratum].at_midpoints(), self.settings.rule.at_start
         if request.share < 1:
-            early = tree.partition.leaf_of(outcome.time[outcome.status > 0], self.base) == 0
+            early = outcome.events * (tree.partition.leaf_of(outcome.time, self.base) == 0)
             kept = half * request.share + early.sum() + self.precision
             masses[:, 0] += _log_beta(kept, half * (1 - request.share), chance[:, 0])
-        if request.given and (at_risk := np.count_nonzero(outcome.time > request.given)):
+        if request.given and (at_risk := outcome.counts[outcome.time > request.given].sum()):
             leaf = tree.partition.leaf_of(start, self.base, "right").item()
             low, high = tree.edges[0, leaf : leaf + 2]
             later = log_mass(self.base.cumulative_hazard(start)[0, 0], high) - log_mass(low, high)

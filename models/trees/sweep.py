@@ -9,12 +9,13 @@ from ...core.bases.distributions import Base, log_mass
 from ...core.data.outcomes import Outcome
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled, inlined
-from ...core.numerics.streams import exponential, normal, uniform
+from ...core.numerics.streams import binomial, exponential, normal, uniform
 from ...core.numerics.vector_maths import clamped_exp, dot, positive_log, softplus, total_of
 from ...samplers.splits import draw_logits
 from .partition import Nodes, Partition
 
 _BEFORE, _AFTER = range(2)
+_MANY_COPIES = 64
 
 
 class TreeData(NamedTuple):
@@ -32,8 +33,8 @@ class TreeData(NamedTuple):
 
     @classmethod
     def of(cls, outcome: Outcome, partition: Partition, base: Base) -> "TreeData":
-        ends, count = np.unique([outcome.time, outcome.upper], axis=1, return_counts=True)
-        left, right = ends
+        (left, right), index = np.unique([outcome.time, outcome.upper], axis=1, return_inverse=True)
+        count = np.bincount(index.ravel(), outcome.counts).astype(np.int64)
         edges, nodes = partition.edges(base)[0], partition.nodes
         high = partition.leaf_of(right, base)[0]
         low = np.minimum(partition.leaf_of(left, base, "right")[0], high)
@@ -96,6 +97,42 @@ def _log_likelihood(data: TreeData, mass: Array, sums: Array, terms: Array) -> f
 
 
 @compiled
+def _send_together(
+    nodes: Nodes,
+    span: tuple[int, int, int, int],
+    sums: Array,
+    start: float,
+    width: float,
+    copies: int,
+    by_node: Array,
+    stream: Array,
+) -> None:
+    """Copies of one observation part at each node by a binomial draw."""
+    low, high, whole_from, whole_to = span
+    waiting = [(np.int64(0), copies, start, start + width)]
+    while waiting:
+        node, count, least, most = waiting.pop()
+        is_covered = nodes.first[node] >= whole_from and nodes.last[node] <= whole_to
+        if is_covered or node >= len(nodes.children):
+            by_node[node] += count
+            continue
+        middle = nodes.first[nodes.children[node, 1]]
+        edge = (
+            least
+            if middle <= low
+            else most
+            if middle > high
+            else min(max(sums[middle], least), most)
+        )
+        share = (edge - least) / (most - least) if low < middle <= high else 1.0 * (middle > high)
+        early = binomial(stream, count, share)
+        if early:
+            waiting.append((nodes.children[node, 0], early, least, edge))
+        if count > early:
+            waiting.append((nodes.children[node, 1], count - early, edge, most))
+
+
+@compiled
 def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Array) -> Array:
     """Send each censored observation down the tree, until it is in a node that it covers whole."""
     _cumulate(mass, sums)
@@ -105,6 +142,10 @@ def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Arra
         low, high = data.low[i], data.high[i]
         row, start, width = _span(mass, sums, low, high, data.low_share[i], data.high_share[i])
         whole_from, whole_to = low + (data.low_share[i] < 1.0), high + (data.high_share[i] == 1.0)
+        if data.copies[i] > _MANY_COPIES:
+            span = low, high, whole_from, whole_to
+            _send_together(nodes, span, sums[row], start, width, data.copies[i], by_node, stream)
+            continue
         for _ in range(data.copies[i]):
             target, node = start + width * uniform(stream), 0
             while node < splits and (first[node] < whole_from or last[node] > whole_to):

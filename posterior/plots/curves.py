@@ -8,6 +8,7 @@ import xarray as xr
 
 from ...core.data.outcomes import Outcome
 from ...core.numerics.arrays import Array
+from ...core.numerics.messages import amount
 from .. import functionals
 from ..bands import band, posterior_median
 from ..classical import classical_curve, group_of
@@ -185,9 +186,9 @@ def _draw_at_risk(
         for tick in ticks:
             # At the very start, those who enter just then are counted.
             entered = (group.entry < tick) | ((group.entry == tick) & (tick == span[0]))
-            count = np.sum(entered & (group.time >= tick) & (group.time > group.entry))
+            count = group.counts[entered & (group.time >= tick) & (group.time > group.entry)].sum()
             table.text(
-                tick, row, f"{count:,}", ha="center", va="center", c=COLORS[row], size="small"
+                tick, row, amount(count), ha="center", va="center", c=COLORS[row], size="small"
             )
     table.set_yticks(range(len(labels)), list(map(literal, labels)), fontsize="small")
     table.set_ylim(len(labels) - 0.5, -0.5)

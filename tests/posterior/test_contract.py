@@ -56,6 +56,8 @@ def test_each_draw_is_one_path(leukemia, name):
 
 
 def test_given_is_a_ratio_under_a_prior_of_ones_own(leukemia, name):
+    if name == "bootstrap":
+        pytest.skip("its base is always the reference prior's")
     factory, base = FACTORIES[name], stats.expon(scale=20)
     prior = {"exponential": {}, "beta-Stacy": {"process": bs.processes.BetaStacyProcess(1, base)}}
     fit = quick(factory(FORMULA, leukemia, **prior.get(name, {"base": base})), 12)

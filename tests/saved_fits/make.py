@@ -19,6 +19,14 @@ from bnpsurv.core.numerics.messages import silenced
 ARMS = ("leukemia", "Surv(weeks, relapse) ~ arm")
 GROUPS = ("melanoma", "Surv(days, status == 1) ~ ulc")
 CAUSES = ("melanoma", "CompetingRisks(days, status, censored=2) ~ ulc")
+CLUSTERS = ("kidney", "Surv(time, status) ~ sex + age + cluster(id)")
+
+
+def discounted(formula, data):
+    prior = pm.NormalMixture.dist([0.5, 0.5], [0, 1], [0.1, 1])
+    return bs.models.gamma_process(
+        formula, data.assign(n=data["pair"] / 15), counts="n", coef_prior=prior
+    )
 
 
 def own_predictor(formula, data):
@@ -119,6 +127,27 @@ CASES = {
         "veteran",
         "Surv(time, status) ~ age",
     ),
+    "counts": (
+        partial(bs.models.beta_process, counts="pair"),
+        "leukemia",
+        "Surv(weeks, relapse) ~ arm + ns(pair, df=2)",
+    ),
+    "tree_counts": (
+        partial(bs.models.polya_tree, counts="treat"),
+        "cosmesis",
+        "Interval(lower, upper) ~ treat",
+    ),
+    "fractions": (discounted, *ARMS),
+    "bootstrap_questions": (
+        partial(bs.models.bayesian_bootstrap, weights="thick"),
+        "melanoma",
+        "CompetingRisks(days, status, censored=2) ~ strata(ulc)",
+    ),
+    "bootstrap_clusters": (partial(bs.models.bayesian_bootstrap, weights="age"), *CLUSTERS),
+    "bootstrap_prior": (
+        partial(bs.models.bayesian_bootstrap, coef_prior={"sex": pm.StudentT.dist(3)}),
+        *CLUSTERS,
+    ),
     "tree_questions": (bs.models.polya_tree, *GROUPS),
     "sticks_questions": (bs.models.stick_breaking, *GROUPS),
     "observable_questions": (bs.models.observable_dirichlet, *GROUPS),
@@ -147,6 +176,8 @@ def answers(name, fit):
     parts += [curve(fit, [1000, 3000], rows) for curve in FURTHER.get(name, ())]
     if name == "outlier" or name.endswith("_questions"):  # where the question changes the prior
         parts += [bs.rmst(fit, 500, rows, given=100), bs.survival(fit, 500, bs.Population())]
+    if name in ("counts", "bootstrap_clusters"):
+        parts.append(bs.survival(fit, 17, bs.Population(as_sample=True)))
     return np.concatenate([part.values.ravel() for part in parts])
 
 

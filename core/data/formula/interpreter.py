@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...numerics.arrays import Array
 from ...numerics.messages import shortened
 from ..columns import Column, is_flag, match_levels
 from .factors import FACTORS, State
@@ -29,7 +30,6 @@ _SPLIT = (
     "and write {x}:strata(period), or {x}:log(start + 1) for a trend."
 )
 _EQUIVALENTS = {
-    "cluster": "For rows that are correlated within a cluster, write frailty({x}).",
     "tt": _SPLIT,
     "tv": _SPLIT,
     "ridge": "Write the covariates plainly, and pass coef_sd=1 / sqrt(theta) to shrink them.",
@@ -40,7 +40,9 @@ _EQUIVALENTS = {
     **dict.fromkeys(("mean", "sd", "std"), "Write center({x}) or scale({x})."),
     **dict.fromkeys(("max", "min"), "For the extreme of each row, write pmax or pmin."),
     **dict.fromkeys(("frailty.gamma", "frailty.t"), "Write frailty({x}), which is normal."),
-    **dict.fromkeys(("offset", "frailty", "frailty.gaussian"), "It must be a term of its own."),
+    **dict.fromkeys(
+        ("offset", "cluster", "frailty", "frailty.gaussian"), "It must be a term of its own."
+    ),
 }
 
 
@@ -71,11 +73,12 @@ class Interpreter:
     """Learns from the first columns that an expression is evaluated on, and applies it to others.
 
     `room` is the number of columns that all splines and polynomials may have between them.
-    Outside covariates they are of no use, and so get little.
+    Outside covariates they are of no use, and so get little. The first columns' rows stand for
+    `counts` subjects.
     """
 
-    def __init__(self, room: int = 10) -> None:
-        self._room = room
+    def __init__(self, room: int = 10, counts: Array | None = None) -> None:
+        self._room, self._counts = room, counts
         self._states: dict[str, State] = {}
 
     def __call__(self, node: Node, columns: Mapping[str, Column]) -> Value:
@@ -106,7 +109,7 @@ class Interpreter:
 
     def _call(self, node: Call, columns: Mapping[str, Column]) -> Value:
         function, is_new = FUNCTIONS[node.function], node.source not in self._states
-        state = self._states.setdefault(node.source, {"room": self._room})
+        state = self._states.setdefault(node.source, {"room": self._room, "counts": self._counts})
         args = [self(argument, columns) for argument in node.args]
         options = {key.replace(".", "_"): self(value, columns) for key, value in node.keywords}
         if node.function in _REMEMBERING:

@@ -35,11 +35,11 @@ class Covariates:
     `names` then has a name for each column of the matrix, and `term_of` its term's.
     """
 
-    def __init__(self, terms: Terms, most: int) -> None:
+    def __init__(self, terms: Terms, most: int, counts: Array | None) -> None:
         self._terms, self._most = terms.covariates, most
         self._factors = [node for node in terms.factors if not isinstance(node, Literal)]
         self._index = {node.source: index for index, node in enumerate(self._factors)}
-        self._interpreter = Interpreter(most + 1)
+        self._interpreter = Interpreter(most + 1, counts)
         # The baselines stand for the intercept and the strata. Those terms are there while coding,
         # so that factors lose a level, and their columns are dropped.
         margins = (tuple(filter(is_strata, term)) for term in self._terms)

@@ -17,14 +17,19 @@ type _Terms = dict[frozenset[str], Term]
 _TERM_OPERATORS = {"+", "-", "*", "/", ":", "%in%", "^", "**"}
 _MOST_TERMS = 2 * MOST_COEFFICIENTS
 _MOST_STEPS = 1_000_000
-_JOBS = {job: job for job in ("strata", "offset", "frailty")} | {"frailty.gaussian": "frailty"}
-_NO_EFFECT = {"strata": ("shortlabel", "sep"), "frailty": ("sparse", "method"), "offset": ()}
+_NO_EFFECT = {
+    "strata": ("shortlabel", "sep"),
+    "frailty": ("sparse", "method"),
+    "offset": (),
+    "cluster": (),
+}
 """Arguments of R's that change only its labels or its algorithm."""
+_JOBS = {job: job for job in _NO_EFFECT} | {"frailty.gaussian": "frailty"}
 
 
 @dataclass
 class Terms:
-    """`special` has the expressions of strata, offsets, the frailty and own terms' inputs.
+    """`special` has the expressions of strata, offsets, frailty, cluster and own terms' inputs.
 
     Without regression every factor is a stratum, and `plain_groups` has those not marked as one.
     `idle` has what a minus sign takes away from terms that do not hold it.
@@ -53,6 +58,11 @@ class Terms:
             raise ValueError(
                 "A formula takes one frailty(cluster). For more, write the linear predictor "
                 f"yourself and pass it to bs.models.{supporting('own predictor')}."
+            )
+        if len(terms.special["cluster"]) > 1:
+            raise ValueError(
+                "A formula takes one cluster(), with one column. Name the largest unit that was "
+                "sampled, or write cluster(interaction(a, b))."
             )
         return terms
 
@@ -88,6 +98,13 @@ class Terms:
         """The columns that the named jobs read; "covariates" or a special term's name."""
         parts = (self.factors if job == "covariates" else self.special[job] for job in jobs)
         return columns_in(*(node for nodes in parts for node in nodes))
+
+
+def kept_columns(side: Node, terms: Terms) -> list[str]:
+    """The columns that a fit holds, and new data may have. Clusters are held as codes alone."""
+    needed = terms.columns("covariates", "strata", "offset", "frailty", "input")
+    left_out = set(terms.columns("cluster")) - set(needed)
+    return [name for name in (*columns_in(side), *terms.columns("input")) if name not in left_out]
 
 
 def is_strata(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """Splines, polynomials and scaling: functions that learn from the fitted data, and remember it.
 
 `state["room"]` is the number of columns that a basis may have, and is checked before any is made.
+With `state["counts"]`, what is learned is what the repeated rows would teach.
 """
 
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ import numpy as np
 from formulaic import transforms
 from scipy.interpolate import BSpline
 
-from ...numerics.arrays import Array
+from ...numerics.arrays import Array, counted_quantile
 from .factors import State
 from .values import Basis, Value, column, finite_numbers, flag, listed, number, whole
 
@@ -23,6 +24,17 @@ def _finite(x: Value) -> Array:
     if not np.isfinite(values := column(x)).all():
         raise ValueError("its argument is infinite or undefined in some rows")
     return values
+
+
+def _counts_to_learn_from(state: State, learned: str) -> Array | None:
+    """formulaic takes no counts, but skips any learning whose result is in the state already."""
+    return None if learned in state else state["counts"]
+
+
+def _quantiles(state: State, values: Array, inside: Array, knots: int) -> list[float]:
+    counts = np.ones(len(values)) if state["counts"] is None else state["counts"]
+    levels = np.linspace(0, 1, knots + 2)[1:-1]
+    return counted_quantile(values[inside], counts[inside], levels).tolist()
 
 
 def _size(state: State, df: Value, knots: Value) -> dict[str, Any]:
@@ -72,6 +84,10 @@ def _b_spline(
             "bs(…, lower_bound=…, upper_bound=…), or with ns(…), which goes on as a straight line"
         )
     options |= {"degree": whole("degree", degree, 0, _HIGHEST_DEGREE), "include_intercept": spans}
+    knot_count = (options["df"] or 0) - options["degree"] - spans
+    if _counts_to_learn_from(state, "knots") is not None and knot_count > 0 and knots is None:
+        inside = ~outside | (listed("extrapolation", extrapolation) == ["extend"])
+        options |= {"df": None, "knots": _quantiles(state, values, inside, knot_count)}
     fields = transforms.basis_spline(values, extrapolation=extrapolation, _state=state, **options)
     return _basis(fields, spans)
 
@@ -98,6 +114,13 @@ def _cubic_spline(
     options = _size(state, df, knots) | _bounds(lower_bound, upper_bound)
     options["constraints"] = constraints
     options["extrapolation"] = listed("extrapolation", extrapolation)[0]
+    if (
+        isinstance(constraints, str)
+        and (counts := _counts_to_learn_from(state, "knots")) is not None
+    ):
+        free = options | {"constraints": None, "df": options["df"] and options["df"] + 1}
+        matrix = _basis(make(_finite(x), _state={}, **free)).matrix
+        options["constraints"] = np.average(matrix, axis=0, weights=counts)
     return _basis(make(_finite(x), _state=state, **options))
 
 
@@ -119,9 +142,9 @@ def _natural_spline(
     if "spline" not in state:
         size = _size(state, df, knots)
         ends = list(_bounds(values.min(), values.max(), Boundary_knots).values())
-        inner, inside = size["knots"], values[(values >= ends[0]) & (values <= ends[1])]
+        inner, inside = size["knots"], (values >= ends[0]) & (values <= ends[1])
         if inner is None:
-            inner = np.quantile(inside, np.linspace(0, 1, (size["df"] or 1) + 1)[1:-1]).tolist()
+            inner = _quantiles(state, values, inside, (size["df"] or 1) - 1)
         if not (np.diff([ends[0], *inner, ends[1]]) > 0).all():
             raise ValueError("its knots coincide or lie at the ends. Lower df, or give knots=")
         every = np.concatenate([np.repeat(ends[0], 4), inner, np.repeat(ends[1], 4)])
@@ -134,8 +157,20 @@ def _natural_spline(
     return Basis(matrix, [str(field + 1) for field in range(matrix.shape[1])])
 
 
+def _recurrence(x: Array, counts: Array, degree: int) -> tuple[list[float], list[float]]:
+    """The shift and the squared norm of each monic orthogonal polynomial."""
+    shifts, norms, last, current = [], [1.0], np.zeros(len(x)), np.ones(len(x))
+    for _ in range(degree + 1):
+        norms.append(float(counts @ current**2))
+        shifts.append(float(counts @ (x * current**2)) / norms[-1])
+        last, current = current, (x - shifts[-1]) * current - norms[-1] / norms[-2] * last
+    return shifts, norms[1:]
+
+
 def _polynomial(state: State, /, x: Value, degree: Value = 1, raw: Value = False) -> Basis:
     degree, raw = whole("degree", degree, 1, state["room"]), flag("raw", raw)
+    if not raw and (counts := _counts_to_learn_from(state, "alpha")) is not None:
+        state["alpha"], state["norms2"] = _recurrence(_finite(x), counts, degree)
     matrix = np.asarray(transforms.poly(_finite(x), degree, raw, _state=state))
     return Basis(matrix, [str(field + 1) for field in range(degree)])
 
@@ -146,6 +181,12 @@ def _scale(
     for name, value in (("center", center), ("scale", scale), ("ddof", ddof)):
         number(name, value)
     values = x.matrix if isinstance(x, Basis) else _finite(x)
+    if (counts := _counts_to_learn_from(state, "ddof")) is not None:
+        if center is True:
+            state["center"] = np.average(values, axis=0, weights=counts)
+        if scale is True:
+            squares = np.average((values - state.get("center", center)) ** 2, 0, counts)
+            state["scale"] = np.sqrt(squares / (1 - ddof / np.ceil(counts).sum()))
     scaled = transforms.scale(values, center, scale, ddof, _state=state)
     return Basis(scaled, x.fields) if isinstance(x, Basis) else scaled
 

@@ -25,6 +25,7 @@ from ....core.numerics.compiling import allocation_free, compiled
 from ....core.numerics.streams import branch, exponential, gamma, log_gamma, uniform, uniform_at
 from ....core.numerics.vector_maths import (
     clamped_exp,
+    dot,
     exponentiate,
     one_minus_exp,
     positive_log,
@@ -39,38 +40,46 @@ change a sum of jumps in double precision are left out."""
 
 
 @allocation_free
-def _small_jump(density: JumpDensity, rate: float, weights: Array, stream: Array) -> float:
+def _small_jump(
+    density: JumpDensity, rate: float, weights: Array, copies: Array, stream: Array
+) -> float:
     """Rejection from the gamma density that the jump's tends to in a large risk set."""
-    power, half_total = density.power, 0.5 * total_of(weights)
+    power, half_total = density.power, 0.5 * dot(copies, weights)
     lift = 0.5 * min(power, 0.0)  # q(y)^power is at most exp(−lift · y)
     while True:
-        y = gamma(stream, len(weights) + density.order) / (rate + lift)
+        y = gamma(stream, total_of(copies) + density.order) / (rate + lift)
         u = uniform(stream)
         if u < 1.0 - y * (half_total + 0.5 * max(power, 0.0) + y / 24):
             return y
         log_ratio = power * log_q(y) + lift * y
-        for weight in weights:
-            log_ratio += log_q(weight * y)
+        for j in range(len(weights)):
+            log_ratio += copies[j] * log_q(weights[j] * y)
         if math.log(u) < log_ratio:
             return y
 
 
 @allocation_free
 def death_jump(
-    density: JumpDensity, piece: int, rate: float, weights: Array, stream: Array, work: Array
+    density: JumpDensity,
+    piece: int,
+    rate: float,
+    weights: Array,
+    copies: Array,
+    stream: Array,
+    work: Array,
 ) -> float:
     """The jump at a death time; `rate` is the tilt plus the weight of those who survive it."""
-    shape = len(weights) + density.order
+    shape = total_of(copies) + density.order
     if density.kind != TABLE:
         unweighted = density.kind != GAMMA
         for weight in weights:
             unweighted &= weight == 1.0
         if unweighted:
             return softplus(log_gamma(stream, shape) - log_gamma(stream, rate))
-        load = total_of(weights) + max(density.power, 0.0)
-        if rate > 1.0 and shape * load < 4.0 * (rate - 0.5):
-            return _small_jump(density, rate, weights, stream)
-    return draw_jump(density, piece, rate, weights, stream, work)
+        load = dot(copies, weights) + max(density.power, 0.0)
+        if rate > 1.0 and max(shape, 1.0) * load < 4.0 * (rate - 0.5):
+            return _small_jump(density, rate, weights, copies, stream)
+    return draw_jump(density, piece, rate, weights, copies, stream, work)
 
 
 @allocation_free
@@ -136,15 +145,17 @@ def draw_death_jumps(
         tries, retries = branch(keys[draw], 0), branch(keys[draw], 1)
         _untied_jumps(density, tries, dying, rate, out)
         for k in range(len(out)):
-            if cheap and first_survivor[k] - first_dead[k] == 1 and rate[k] > 1.0:
+            first, last = first_dead[k], first_survivor[k]
+            if cheap and last - first == 1 and layout.copies[first] == 1.0 and rate[k] > 1.0:
                 if out[k] > 0.0:
                     continue
                 if _settle(density, tries, k, dying[k], -out[k]):
                     out[k] = -out[k]
                     continue
             stream[0] = branch(retries, k)
-            tied = weights[first_dead[k] : first_survivor[k]]
-            out[k] = min(death_jump(density, piece[k], rate[k], tied, stream, work), LARGEST_JUMP)
+            tied, copies = weights[first:last], layout.copies[first:last]
+            size = death_jump(density, piece[k], rate[k], tied, copies, stream, work)
+            out[k] = min(size, LARGEST_JUMP)
     return sizes, risk
 
 

@@ -139,16 +139,17 @@ def _deaths(
     enough = math.inf if density.kind == TABLE else 15.0 * s * s
     for k in range(len(death_cell)):
         first = first_dead[k]
-        simple = (first_survivor[k] - first == 1) & (rate[k] > enough * max(dying[k], 1.0))
+        simple = (first_survivor[k] - first == 1) & (layout.copies[np.uint64(first)] == 1.0)
+        simple &= rate[k] > enough * max(dying[k], 1.0)
         values[k] = values[k] + eta[np.uint64(first)] if simple else 0.0
         is_simple[k] = simple
     total = total_of(values)
     for k in range(len(death_cell)):
         if not is_simple[k]:
             first, last, cell = first_dead[k], first_survivor[k], death_cell[k]
-            tied, own_part = weights[first:last], own[first:last]
+            tied, copies, own_part = weights[first:last], layout.copies[first:last], own[first:last]
             value, by_risk[k] = log_tie_integral(
-                density, piece[cell], tilt[cell], surviving[k], tied, work, own_part
+                density, piece[cell], tilt[cell], surviving[k], tied, copies, work, own_part
             )
             total += value
     return total

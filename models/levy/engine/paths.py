@@ -1,5 +1,7 @@
 """From a process and its draws to lists of jumps in real time."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ....core.bases.distributions import Base, StepHazard
@@ -69,41 +71,64 @@ def _refuse_out_of_range(scale: Array, tilt: Array) -> None:
         raise PathTooLong("The process's parameters are too near 0, or too large, to draw paths.")
 
 
-def draw_path(
+class Seen(NamedTuple):
+    """What the data give a stratum's paths: jumps at `times`, and the weight at risk up to `ends`.
+
+    `sizes` and `risk` have a row for each draw.
+    """
+
+    times: Array
+    sizes: Array
+    ends: Array
+    risk: Array
+
+    @classmethod
+    def nothing(cls, draws: int) -> "Seen":
+        return cls(np.zeros(0), np.zeros((draws, 0)), np.zeros(0), np.zeros((draws, 0)))
+
+
+def draw_seen(
     process: LevyProcess,
     draws: Draws,
     keys: Array,
     sets: RiskSets,
     stratum: int,
-    predictor: Array | None,
+    predictor: Array,
+    request: CurveRequest,
+) -> Seen:
+    """From the exact posterior. `predictor` is η of the stratum's rows."""
+    density, base = process.density, process.base.at(draws)
+    scale, tilt = process.at(draws)
+    times, ends = sets.death_time[sets.deaths_of(stratum)], sets.end[sets.cells_of(stratum)]
+    _refuse_out_of_range(scale, tilt)
+    # Among those at risk a curve falls far slower than its base, so no depth ends the path.
+    if not base.cumulative_hazard(ends[-1:].clip(max=request.until)).max() < MOST_JUMPS / 10:
+        expected_jumps(process, draws, CurveRequest(0.0, min(ends[-1], request.until)))
+    piece = np.searchsorted(process.breaks, times)
+    tilts = np.take(tilt, piece, axis=1, mode="clip")
+    if density.decays:
+        tilts = tilts * np.exp(-np.minimum(base.cumulative_hazard(times), LONGEST_DECAY))
+    sizes, risk = draw_death_jumps(
+        density, sets.layout, stratum, keys, predictor, piece, _dense(tilts)
+    )
+    return Seen(times, sizes, ends, risk)
+
+
+def draw_path(
+    process: LevyProcess,
+    draws: Draws,
+    keys: Array,
+    seen: Seen,
     request: CurveRequest,
     lightest: Array,
     added: StepHazard | None = None,
 ) -> tuple[Jumps, Array]:
     """One stratum's path for each key, and the time up to which each is complete.
 
-    `predictor` is η of the stratum's rows, or None for the prior. `lightest` is the least weight
-    that each path will be raised to. `added` counts further pseudo-events, up to its last step.
+    `lightest` is the least weight that each path will be raised to. `added` counts further
+    pseudo-events, up to its last step.
     """
-    density, base = process.density, process.base.at(draws)
-    scale, tilt = process.at(draws)
-    times = sets.death_time[sets.deaths_of(stratum)]
-    ends = sets.end[sets.cells_of(stratum)]
-    if predictor is None:
-        times, ends, sizes = times[:0], ends[:0], np.zeros((len(keys), 0))
-        risk = sizes
-    else:
-        _refuse_out_of_range(scale, tilt)
-        # Among those at risk a curve falls far slower than its base, so no depth ends the path.
-        if not base.cumulative_hazard(ends[-1:].clip(max=request.until)).max() < MOST_JUMPS / 10:
-            expected_jumps(process, draws, CurveRequest(0.0, min(ends[-1], request.until)))
-        piece = np.searchsorted(process.breaks, times)
-        tilts = np.take(tilt, piece, axis=1, mode="clip")
-        if density.decays:
-            tilts = tilts * np.exp(-np.minimum(base.cumulative_hazard(times), LONGEST_DECAY))
-        sizes, risk = draw_death_jumps(
-            density, sets.layout, stratum, keys, predictor, piece, _dense(tilts)
-        )
+    density, (scale, tilt), (times, sizes, ends, risk) = process.density, process.at(draws), seen
     expected_jumps(process, draws, request, float(lightest.min()))
 
     def others(base: Base, keys: Array, scale: Array, request: CurveRequest) -> tuple[Jumps, Array]:

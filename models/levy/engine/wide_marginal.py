@@ -26,12 +26,13 @@ def wide_log_likelihood(
     piece, mass, tilt, constant = cells
     if not np.isfinite(eta).all():
         return -np.inf
-    in_cell, surviving = log_totals(sets.cell_spans, eta), log_totals(sets.death_spans, eta)
+    logs = eta + sets.log_copies
+    in_cell, surviving = log_totals(sets.cell_spans, logs), log_totals(sets.death_spans, logs)
     first, by_cell = _cells(density, piece, mass, tilt, in_cell)
     second, by_death, own = _deaths(density, sets.layout, piece, tilt, eta, surviving)
     if len(gradient):
-        gradient[:] = own - shared_out(sets.cell_spans, eta, in_cell, by_cell)
-        gradient -= shared_out(sets.death_spans, eta, surviving, by_death)
+        gradient[:] = own - shared_out(sets.cell_spans, logs, in_cell, by_cell)
+        gradient -= shared_out(sets.death_spans, logs, surviving, by_death)
     return float(constant) + first + second
 
 
@@ -71,11 +72,12 @@ def _deaths(
         for_dying = max(eta[first:last].min() - for_all - _MOST_FOR_LIGHTEST, 0.0)
         for i in range(first, last):
             left = eta[i] - for_all - for_dying
-            total += min(left + WIDEST_PREDICTOR, 0.0)
+            total += layout.copies[i] * min(left + WIDEST_PREDICTOR, 0.0)
             weights[i] = math.exp(min(max(left, -WIDEST_PREDICTOR), WIDEST_PREDICTOR))
         risk, part = math.exp(min(log_risk[k], _MOST_SURVIVING)), own[first:last]
+        tied, copies = weights[first:last], layout.copies[first:last]
         value, by_risk = log_tie_integral(
-            density, piece[cell], tilt[cell], risk, weights[first:last], work, part
+            density, piece[cell], tilt[cell], risk, tied, copies, work, part
         )
         growth = 1.0 + part.sum() * _carried(order, for_dying)
         total += value + math.log(growth) - order * for_all

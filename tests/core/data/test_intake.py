@@ -69,7 +69,7 @@ def test_every_model_refuses_bad_outcomes(change, message):
         ("Surv(t, e) ~ x:frailty(g)", {}, "term of its own"),
         ("Surv(t, e) ~ x | g", {}, "Cannot read"),
         ("Surv(t, e) ~ I(x - np.mean(x))", {}, "not allowed"),
-        ("Surv(t, e) ~ cluster(g)", {}, "not allowed"),
+        ("Surv(t, e) ~ x:cluster(g)", {}, "term of its own"),
         ("Surv(t, e) ~ I(__import__('os'))", {}, "not allowed"),
         ("Surv(t, e) ~ I(x * 9**9**9)", {}, "not allowed"),
         ("Surv(t, I(e).tofile('f'))", {}, "not allowed"),
@@ -196,7 +196,7 @@ def test_unsupported_designs_name_the_models_that_support_them(name, formula, me
 
 
 def test_a_continuous_covariate_is_not_taken_for_groups(veteran):
-    with pytest.raises(ValueError, match=r"'age' has 40 values.*Regression is in beta_process"):
+    with pytest.raises(ValueError, match=r"'age' has 40 values.*Regression is in .*beta_process"):
         bs.models.dirichlet_process("Surv(time, status) ~ age", veteran)
 
 

@@ -146,8 +146,9 @@ def test_rmst_has_the_error_that_r_gives(leukemia):
 
 
 def test_the_supremum_tends_to_that_of_brownian_motion():
-    assert supremum_point(np.ones(1)) == pytest.approx(1.96, abs=0.08)
-    assert supremum_point(np.arange(1, 1001) / 1000) == pytest.approx(2.2414, abs=0.08)
+    assert supremum_point(np.ones((1, 1))) == pytest.approx(1.96, abs=0.08)
+    clock = np.arange(1, 1001) / 1000
+    assert supremum_point(np.minimum.outer(clock, clock)) == pytest.approx(2.2414, abs=0.08)
 
 
 def test_the_exponential_examples_total_variation():

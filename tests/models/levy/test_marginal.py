@@ -47,7 +47,14 @@ def test_tie_integral_against_high_precision(kind, ties, survivors, c):
     weights = np.random.default_rng(ties).choice([0.2, 1.0, 3.5], ties)
     process = process_of(kind, float(c))
     value = log_tie_integral(
-        process.density, 0, float(c), float(survivors), weights, workspace(ties), np.zeros(0)
+        process.density,
+        0,
+        float(c),
+        float(survivors),
+        weights,
+        np.ones(ties),
+        workspace(ties),
+        np.zeros(0),
     )[0]
     value += np.log(process.at({})[0].item()) + special.gammaln(ties + process.density.order)
     expected = slow_twin.log_tie_integral(slow_twin.levy_density(kind, c, 0.3), weights, survivors)
@@ -59,7 +66,7 @@ def test_the_vectorised_series_of_untied_deaths_against_the_general_one(kind):
     density, own = process_of(kind, 1.0).density, np.zeros(1)
     for weight, survivors in ((1.0, 30.0), (0.01, 30.0), (40.0, 1200.0), (2.0, 1e6)):
         value, by_risk = log_tie_integral(
-            density, 0, 1.0, survivors, np.array([weight]), workspace(1), own
+            density, 0, 1.0, survivors, np.array([weight]), np.ones(1), workspace(1), own
         )
         found = _single_death(1 + density.order, density.power, weight, survivors + 1)
         assert found[0] + np.log(weight) == pytest.approx(value, abs=1e-11)

@@ -31,7 +31,7 @@ def test_saved_fits_give_the_answers_they_gave(path):
 def test_a_record_is_written_with_the_keys_and_values_that_were_saved(name):
     fit = xr.load_datatree(SAVED / f"format_{FORMAT_VERSION}" / f"{name}.nc")
     opened, saved = open_fit(fit), json.loads(fit["constant_data"]["bnpsurv_record_json"].item())
-    written = json.loads(encode(opened.law, opened.notes)[0])
+    written = json.loads(encode(opened.law, opened.notes, opened.marginals)[0])
     for record in (
         written,
         saved,

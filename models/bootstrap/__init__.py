@@ -1,0 +1,1 @@
+"""The Bayesian bootstrap of subjects or clusters, for weights and robust spreads."""

@@ -1,0 +1,106 @@
+"""Curves that are standardised: averaged over the rows of a population."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..core.data.frames import Frame, FrameLike
+from ..core.data.weighting import Units, read_amounts
+from ..core.numerics.arrays import Array
+from .fit import Fit
+from .selection import Selection, code_rows, labels_of, read_new, read_new_rows, spread_out
+
+_NEW_ROWS = -4  # the substream of the random weights
+
+
+@dataclass(frozen=True)
+class Population:
+    """The average curve over the rows of `data`, once for each row of `vary`.
+
+    `Population(trial, vary={"arm": ["A", "B"]})` gives the curves that the trial's patients would
+    have if all were in arm A, and if all were in arm B. `data` defaults to the fitted rows.
+
+    Parameters
+    ----------
+    counts
+        How many subjects each row stands for: a column of `data`, or a number for each row. The
+        default is the fit's own counts, or the column of their name if `data` has it.
+    weights
+        Sampling weights, in the same way. The default is those of a `bayesian_bootstrap`.
+    as_sample
+        Whether the rows are a sample of the population, and not all of it. Each draw then gives
+        them random weights, so that the interval allows for who happened to be sampled.
+    """
+
+    data: FrameLike | None = None
+    vary: FrameLike | None = None
+    _: KW_ONLY
+    counts: str | ArrayLike | None = None
+    weights: str | ArrayLike | None = None
+    as_sample: bool = False
+
+
+def _amounts(argument: str, given: Any, default: str | None, data: FrameLike, kept: Array) -> Array:
+    """A population's counts or weights, for the rows of `data` that are `kept`."""
+    frame = Frame(data)
+    if given is None and default not in frame.names:
+        return np.ones(kept.sum())
+    name = default if given is None else given
+    if not isinstance(name, str):
+        frame, name = Frame({argument: np.atleast_1d(given)}), argument
+    elif not frame.names:
+        raise ValueError(
+            f"A fit keeps no unused column. For {argument}={name!r}, pass the data too."
+        )
+    column = frame.read([name])[name]
+    if len(column) != len(kept):
+        raise ValueError(f"The population has {len(kept):,} rows, but {len(column):,} {argument}.")
+    return read_amounts(argument, name, column, ~kept)[kept]
+
+
+def select_population(fit: Fit, population: Population) -> Selection:
+    data, is_fitted = fit.law.data, population.data is None
+    source: FrameLike = {}
+    if population.data is None:
+        if data.subject.max() + 1 < len(data):
+            raise ValueError("With start-stop rows, pass the population with one row a subject.")
+        columns, kept = data.columns, np.full(len(data), True)
+    else:
+        source = spread_out(population.data)
+        columns, kept = read_new_rows(fit, source, ())
+    counts = _amounts("counts", population.counts, data.weighting.count_column, source, kept)
+    weights = _amounts("weights", population.weights, data.weighting.weight_column, source, kept)
+    if is_fitted:
+        counts = data.outcome.counts if population.counts is None else counts
+        weights = (
+            data.weights if population.weights is None and data.weights is not None else weights
+        )
+    members = np.flatnonzero(counts * weights)
+    if not len(members):
+        raise ValueError("Every row of the population has a count or a weight of 0.")
+    varied, curves = read_new(fit, {} if population.vary is None else population.vary)
+    if population.vary is not None and (unused := set(Frame(population.vary).names) - set(varied)):
+        raise ValueError(f"vary names {sorted(unused)}, which the formula does not use.")
+    row, curve = np.tile(members, curves), np.repeat(np.arange(curves), len(members))
+    if is_fitted and population.vary is None:
+        rows = data.rows[row]
+    else:
+        # Coding the first curve's rows alone lets an error name their true positions.
+        for part in (slice(len(members)), slice(None)):
+            own = {k: v[row[part]] for k, v in columns.items()}
+            rows = code_rows(
+                fit, own | {k: v[curve[part]] for k, v in varied.items()}, len(row[part])
+            )
+    labels = labels_of(varied, curves) if varied else ["population"]
+    selection = Selection(rows, labels, curve, weights=(counts * weights / weights.max())[row])
+    if not population.as_sample:
+        return selection
+    if is_fitted and population.counts is None:
+        return replace(selection, resampled=lambda draws, at: fit.law.resampled(draws, row[at]))
+    units = Units(np.arange(len(counts)), counts.astype(float))
+    return replace(
+        selection,
+        resampled=lambda draws, at: units.resampled(fit.law.keys(draws, _NEW_ROWS), row[at]),
+    )
