@@ -1,7 +1,7 @@
 """Run bnpsurv beside its peers, on the same data in the same run, and print Markdown tables.
 
-The sections "peers" and "start" need R with the survival package; "peers" also needs uv, to run
-lifelines in an environment of its own.
+The sections "peers", "start" and "evidence" need R with the survival package; "peers" also needs
+uv, to run lifelines in an environment of its own.
 """
 
 import argparse
@@ -159,8 +159,29 @@ def intervals(folder):
     show("5,000 interval-censored rows, defaults", table)
 
 
+def evidence(folder):
+    table = {}
+    for name in (*cases.REAL, "100000"):
+        times = measure("ours.given_priors", cases.write(name, folder))
+        del times["whole"]
+        default = times.pop("default")
+        table[name] = {"default, seconds": default} | {k: v / default for k, v in times.items()}
+    show("The cost of a coef_prior, over the default's", table, by_column=True)
+    path = cases.write("10000", folder)
+    ours, refits = measure("ours.bootstrap", path), run("Rscript", HERE / "weighted_refits.R", path)
+    del ours["whole"]
+    table = {
+        name: {"seconds": seconds}
+        | {f"over {peer}": seconds / refits[peer] for peer in ("coxph", "coxph.fit")}
+        for name, seconds in ours.items()
+    }
+    show("1,000 bootstrap draws on 10,000 × 10", table)
+    print(f"R takes {refits['coxph']:.1f} s by coxph, {refits['coxph.fit']:.1f} s by coxph.fit.\n")
+
+
 def main():
-    sections = {section.__name__: section for section in (peers, start, growth, models, intervals)}
+    every = (peers, start, growth, models, intervals, evidence)
+    sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=list(sections), help="the default is all")
     parser.add_argument("--call", nargs="+", help=argparse.SUPPRESS)

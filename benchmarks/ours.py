@@ -12,11 +12,12 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 import bnpsurv as bs
 from tests.every_model import FACTORIES
 
-from .cases import formula_of, synthetic
+from .cases import covariates_of, formula_of, synthetic
 
 sample = partial(bs.sample, random_seed=1, progressbar=False)
 
@@ -98,6 +99,40 @@ def processes():
             lambda name=name: sample(FACTORIES[name](formula_of(frame), frame)), 2
         )[0]
     return result
+
+
+def given_priors(path):
+    """From frame to curves. Each repeat has a prior of its own, so that nothing is reused."""
+    frame, rng = pd.read_csv(path), np.random.default_rng(1)
+    formula, first = formula_of(frame), covariates_of(frame)[0]
+    priors = {
+        "default": lambda sd: None,
+        "a normal on one": lambda sd: {first: pm.Normal.dist(-0.2, sd)},
+        "a mixture on one": lambda sd: {first: pm.NormalMixture.dist([0.5, 0.5], [0, 0], [sd, 2])},
+        "Student t on all": lambda sd: pm.StudentT.dist(3, sigma=sd),
+    }
+
+    def fit(prior):
+        model = bs.models.beta_process(formula, frame, coef_prior=prior(rng.uniform(0.3, 0.4)))
+        return sample(model)
+
+    repeats = 2 if len(frame) > 50_000 else 7
+    return {name: _timed(partial(fit, prior), repeats)[0] for name, prior in priors.items()}
+
+
+def bootstrap(path):
+    frame, factory = pd.read_csv(path), bs.models.bayesian_bootstrap
+    formula = formula_of(frame)
+    frame["w"] = np.random.default_rng(1).lognormal(0, 0.5, len(frame))
+
+    def fit(curves):
+        return sample(factory(formula, frame, weights="w"), draws=250, curves=curves)
+
+    _warm(factory, formula, frame)
+    return {
+        "coefficients": _timed(partial(fit, False), 3)[0],
+        "with curves": _timed(partial(fit, True), 3)[0],
+    }
 
 
 def trial_sized():

@@ -9,7 +9,7 @@ import pytest
 from every_model import FACTORIES
 from helpers import SIGMAS, sample
 
-from benchmarks.calibration import coverage, ranks
+from benchmarks.calibration import borrowing, coverage, ranks
 from benchmarks.calibration.design import Design
 from benchmarks.calibration.designs import DESIGNS, SMOOTH
 from bnpsurv.core.numerics.messages import silenced
@@ -73,3 +73,9 @@ def test_default_intervals_cover_on_rare_events_and_those_of_a_following_base_do
     following = partial(FACTORIES["Dirichlet"], concentration=1)
     monkeypatch.setitem(coverage.FACTORIES, "Dirichlet", following)
     assert coverage.judged(coverage.cells("Dirichlet", design, 50))["low"].any()
+
+
+def test_dynamic_borrowing_lets_go_of_controls_that_pooling_mistakes_for_an_effect():
+    found = borrowing.successes("false positives, drift 3", 12).sum()
+    # At a rate of 3%, four or more of twelve have a chance of 0.0003.
+    assert (found["pooled"], found["dynamic"] < 4) == (12, True)

@@ -16,7 +16,7 @@ from bnpsurv.diagnostics.hazard_trend import holm
 from tests.every_model import FACTORIES
 
 from ..tables import show
-from . import coverage, ranks
+from . import borrowing, coverage, ranks
 from .designs import DESIGNS
 from .priors import CASES, NEED_NUTS
 
@@ -101,9 +101,8 @@ def default_priors(arguments, pool):
     equal, widening = 1 - table["coverage"][table["equal_arms"]], table["widening"]
     print(f"Equal arms are called different in {equal.min():.1%} to {equal.max():.1%} of trials.")
     ratios = f"{widening.min():.3f} to {widening.max():.3f}, and {widening.mean():.3f} on average"
-    print(
-        f"Widths over those of a base that follows the data, {widening.count()} cells: {ratios}.\n"
-    )
+    if compared := widening.count():
+        print(f"Widths over those of a base that follows the data, {compared} cells: {ratios}.\n")
     missed = ["low", "called different", "wider"]
     for heading, chosen in (
         *((flag, table[flag]) for flag in missed),
@@ -121,8 +120,19 @@ def false_alarms(arguments, pool):
     return all(float(share.rstrip("%")) <= 5 for row in table.values() for share in row.values())
 
 
+def historical_controls(arguments, pool):
+    table, mapper = {}, partial(pool.map, chunksize=5)
+    for truth in tracked(borrowing.TRUTHS, len(borrowing.TRUTHS), "Borrowing"):
+        compute = partial(borrowing.successes, truth, arguments.replicates, mapper)
+        found = _kept(arguments, f"borrowing/{truth}/{arguments.replicates}", compute)
+        table[truth] = {method: f"{share:.1%}" for method, share in found.mean().items()}
+    show(f"Trials that succeed, of {arguments.replicates:,}", table)
+    return True  # it describes a trade, and has no target
+
+
 def main():
     every = (sbc, sbc_pymc, sbc_nutpie, planted_bugs, default_priors, false_alarms)
+    every += (historical_controls,)
     studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")
