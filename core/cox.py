@@ -54,7 +54,8 @@ class CoxFit(ShownAsTable):
     def covariance(self) -> Array:
         if self.scores is None:
             return self.model_covariance
-        return self.coef_influence @ self.coef_influence.T
+        influence = self.coef_influence
+        return influence @ influence.T
 
     @property
     def model_covariance(self) -> Array:
@@ -98,15 +99,11 @@ class CoxFit(ShownAsTable):
             with_coef = np.reshape(cross, self.terms.drift.shape)
         for stratum, curve in enumerate(self.strata):
             time, size, variance, drift = self.hazard_steps(stratum)
-            part, drift, variance = (
-                self.risk_sets.deaths_of(stratum),
-                drift.cumsum(axis=1),
-                variance.cumsum(),
-            )
+            part = self.risk_sets.deaths_of(stratum)
+            drift, variance = drift.cumsum(axis=1), variance.cumsum()
             if influence:
-                variance = robust[part] - 2 * (drift * with_coef[:, part].cumsum(axis=1)).sum(
-                    axis=0
-                )
+                shared = (drift * with_coef[:, part].cumsum(axis=1)).sum(axis=0)
+                variance = robust[part] - 2 * shared
             se = np.sqrt((variance + (drift * (covariance @ drift)).sum(axis=0)).clip(0))
             survival = np.exp(-self.terms.size[part].cumsum())
             columns = {"cumulative_hazard": size.cumsum(), "se": se, "survival": survival}

@@ -22,7 +22,7 @@ from .data.rounding import snap
 from .data.support import declare
 from .data.survival_data import SurvivalData
 from .data.weighting import Units
-from .likelihoods.influence import Influence
+from .likelihoods.influence import Influence, running_totals
 from .numerics.arrays import Array
 from .numerics.messages import ShownAsTable
 
@@ -70,7 +70,7 @@ def life_table(sets: RiskSets, curves: Sequence[str]) -> pd.DataFrame:
 
 
 def _running(table: pd.DataFrame, steps: Any) -> Array:
-    return pd.Series(steps).groupby(table["curve"], sort=False).cumsum().to_numpy()
+    return running_totals(steps, table["curve"])
 
 
 def _robust_se(sets: RiskSets, units: Units, per_death: Any, per_survivor: Any) -> Array:
@@ -115,8 +115,11 @@ def nelson_aalen_of(
     sets = RiskSets(outcome, stratum, len(curves))
     table = life_table(sets, curves)
     steps, at_risk = table["events"] / table["at_risk"], table["at_risk"]
-    hazard, se = _running(table, steps), np.sqrt(_running(table, steps / at_risk))
-    se = _robust_se(sets, units, (1 - steps) / at_risk, steps / at_risk) if units else se
+    hazard = _running(table, steps)
+    if units:
+        se = _robust_se(sets, units, (1 - steps) / at_risk, steps / at_risk)
+    else:
+        se = np.sqrt(_running(table, steps / at_risk))
     stretch = np.exp((Z95 * se / hazard).clip(max=700))
     table = table.assign(cumulative_hazard=hazard, se=se)
     table = table.assign(lower=hazard / stretch, upper=hazard * stretch)

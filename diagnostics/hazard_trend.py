@@ -88,10 +88,8 @@ def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazar
         score = found @ trend[likelihood.time] - cross @ inverse @ found.sum(axis=1)
         information = variance = np.diag(square - cross @ inverse @ cross)
         if data.needs_robust_errors:
-            units = data.units._replace(of_row=data.units.of_row[sets.order])
-            variance = (units.totals(scores(trend) - cross @ inverse @ scores(trend**0)) ** 2).sum(
-                1
-            )
+            by_row = scores(trend) - cross @ inverse @ scores(trend**0)
+            variance = (data.units.in_order(sets.order).totals(by_row) ** 2).sum(axis=1)
         change, se = (np.ptp(clock) / spread / information * x for x in (score, np.sqrt(variance)))
         columns = {"change": change, "lower": change - Z95 * se, "upper": change + Z95 * se}
         tables.append(pd.DataFrame(columns | {"chi2": score**2 / variance}, index=names))

@@ -74,9 +74,10 @@ def evaluate(
                     factors = factors * selection.resampled(
                         select_draws(fit.draws, task.draws), batch.rows
                     )
-                values = np.dstack([values * factors[..., None], factors])
                 starts = np.flatnonzero(np.append(True, np.diff(targets)))
-                targets, values = targets[starts], np.add.reduceat(values, starts, axis=1)
+                parts = values * factors[..., None], factors
+                sums = [np.add.reduceat(part, starts, axis=1) for part in parts]
+                targets, values = targets[starts], np.dstack(sums)
             results.append((targets[: values.shape[1]], values))
         return results
 

@@ -22,7 +22,7 @@ from .frames import Frame, FrameLike
 from .outcomes import Outcome
 from .support import Method, refuse_unsupported
 from .survival_data import SurvivalData, features_of
-from .weighting import Weighting, column_named, read_amounts, require_same_within
+from .weighting import Weighting, named_columns, read_amounts, require_same_within
 
 type Missing = Literal["raise", "drop"]
 
@@ -57,9 +57,7 @@ def read(
             "the subject is at risk. For an effect that changes with time, split follow-up into "
             "Surv(start, stop, event) rows, and use start."
         )
-    named = {
-        k: v for k, own in (("counts", counts), ("weights", weights)) for v in column_named(k, own)
-    }
+    named = named_columns(counts=counts, weights=weights)
     columns = frame.read(
         [*syntax.columns, *inputs, *([subject] if subject else []), *named.values()]
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..numerics.arrays import Array
+from .weighting import MOST_SUBJECTS
 
 NO_ENTRY = -1.0
 """The entry time of a subject who is at risk from the start, time 0 included."""
@@ -31,10 +32,12 @@ class Outcome:
 
     def __post_init__(self) -> None:
         counts = self.counts if len(self.counts) else np.ones(len(self), np.int64)
-        is_whole = (
-            counts.dtype.kind == "f" and ((counts == np.floor(counts)) & (counts <= 1e12)).all()
-        )
-        object.__setattr__(self, "counts", counts.astype(np.int64) if is_whole else counts)
+        if (
+            counts.dtype.kind == "f"
+            and ((counts == counts.round()) & (counts <= MOST_SUBJECTS)).all()
+        ):
+            counts = counts.astype(np.int64)
+        object.__setattr__(self, "counts", counts)
 
     def __len__(self) -> int:
         return len(self.time)
@@ -60,6 +63,15 @@ class Outcome:
     def events(self) -> Array:
         """The number of events in each row."""
         return self.counts * (self.status > 0)
+
+    @property
+    def events_by_cause(self) -> Array:
+        return np.bincount(self.status, self.counts, self.cause_count + 1)[1:]
+
+    @property
+    def exposure(self) -> Array:
+        """The time at risk of each row's subjects, up to `time`."""
+        return (self.time - self.entry.clip(0)) * self.counts
 
     @property
     def exact(self) -> Array:
@@ -112,5 +124,5 @@ class Outcome:
 
     def crude_rate(self) -> float:
         """Events per unit of time at risk: the scale that default priors are set on."""
-        exposure = float(((self.at_midpoints().time - self.entry.clip(0)) * self.counts).sum())
+        exposure = float(self.at_midpoints().exposure.sum())
         return max(float(self.events.sum()), 0.5) / (exposure or 1.0)

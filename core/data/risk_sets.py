@@ -37,8 +37,8 @@ class Layout(NamedTuple):
 class RiskSets:
     """The risk sets of one cause. Causes that share a time act in the order of their codes.
 
-    `deaths`, `survivors` and `at_risk` go by counts and weights. `dying_rows` goes by neither, and
-    `tied` is the whole number of subjects who share each death time.
+    `deaths`, `survivors` and `at_risk` go by counts and weights. `tied` is the whole number of
+    subjects who share each death time.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class RiskSets:
         self.start = np.append(0.0, self.end[:-1])
         self.start[layout.stratum_cells[:-1]] = 0.0
         self.death_time = self.end[layout.death_cell]
-        self.dying_rows = self.deaths = self.tied = layout.first_survivor - layout.first_dead
+        self.deaths = self.tied = layout.first_survivor - layout.first_dead
         self.dead = key % 3 == 1
         stop = layout.first_waiting if delayed else layout.stratum_rows[cells // span + 1]
         self.at_risk = stop - layout.first_row
@@ -104,7 +104,8 @@ class RiskSets:
     @cached_property
     def death_of(self) -> Array:
         """The number of each dying row's death time."""
-        return np.repeat(np.arange(len(self.dying_rows)), self.dying_rows)
+        rows = self.layout.first_survivor - self.layout.first_dead
+        return np.repeat(np.arange(len(rows)), rows)
 
     @cached_property
     def log_copies(self) -> Array:

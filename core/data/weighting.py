@@ -37,6 +37,9 @@ class Units(NamedTuple):
     of_row: Array
     copies: Array
 
+    def in_order(self, order: Array) -> "Units":
+        return self._replace(of_row=self.of_row[order])
+
     def totals(self, values: Array) -> Array:
         """From (…, row) to (…, unit), such that squares sum to a robust variance."""
         size = len(self.copies)
@@ -45,7 +48,7 @@ class Units(NamedTuple):
 
     def resampled(self, keys: Array, rows: Array) -> Array:
         """Random factors of some rows' weights, as (key, row), with expectation 1."""
-        return _resampled(keys, self.of_row[rows], self.copies)
+        return random_factors(keys, self.of_row[rows], self.copies)
 
 
 @allocation_free
@@ -56,7 +59,8 @@ def random_factor(key: Key, unit: int, shape: float, stream: Array) -> float:
 
 
 @compiled
-def _resampled(keys: Array, units: Array, copies: Array) -> Array:
+def random_factors(keys: Array, units: Array, copies: Array) -> Array:
+    """Those of some units, as (key, unit)."""
     factors, stream = np.empty((len(keys), len(units))), np.empty(1, np.uint64)
     for draw in range(len(keys)):
         for i in range(len(units)):
@@ -64,13 +68,18 @@ def _resampled(keys: Array, units: Array, copies: Array) -> Array:
     return factors
 
 
-def column_named(argument: str, name: object) -> list[str]:
-    if name is not None and not isinstance(name, str):
-        raise TypeError(
-            f'{argument} takes the name of a column, as in {argument}="w" after '
-            f"data.assign(w=…), not {shortened(repr(name), 60)}."
-        )
-    return [] if name is None else [name]
+def named_columns(**arguments: object) -> dict[str, str]:
+    """The arguments that were given, each of which must name a column."""
+    named = {}
+    for argument, name in arguments.items():
+        if isinstance(name, str):
+            named[argument] = name
+        elif name is not None:
+            raise TypeError(
+                f'{argument} takes the name of a column, as in {argument}="w" after '
+                f"data.assign(w=…), not {shortened(repr(name), 60)}."
+            )
+    return named
 
 
 def read_amounts(argument: str, name: str, column: Column, empty: Array | bool = False) -> Array:

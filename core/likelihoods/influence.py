@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from ..data.risk_sets import RiskSets
 from ..data.weighting import Units
@@ -30,7 +31,7 @@ class Influence:
     @property
     def units(self) -> Units:
         """For the sorted rows."""
-        return self.sampled._replace(of_row=self.sampled.of_row[self.sets.order])
+        return self.sampled.in_order(self.sets.order)
 
     def scaled(self, factor: Array) -> "Influence":
         """For steps that are a function of these, with the derivative `factor`."""
@@ -60,7 +61,7 @@ class Influence:
         stratum = np.repeat(
             np.arange(len(sets.layout.stratum_rows) - 1), np.diff(sets.layout.stratum_deaths)
         )
-        clock = _running(self.per_risk, stratum)
+        clock = running_totals(self.per_risk, stratum)
         rows = np.flatnonzero(sets.death_spans.level >= 0)
         first, last = sets.death_spans.first[rows], sets.death_spans.last[rows]
         rate = (self.risk * sets.layout.copies)[rows]
@@ -72,15 +73,14 @@ class Influence:
         b = np.concatenate([-rate, rate, np.zeros(len(self.own_step))])
         order, scale = np.argsort(time, kind="stable"), np.sqrt(units.copies[unit])
         time, da, db = time[order], (a / scale)[order], (b / scale)[order]
-        a, b = (
-            _running(change, unit[order] * len(sets.order) + stratum[time]) for change in (da, db)
-        )
+        unit_in_stratum = unit[order] * len(sets.order) + stratum[time]
+        a, b = running_totals(da, unit_in_stratum), running_totals(db, unit_in_stratum)
         aa, ab, bb = (
-            _running(np.bincount(time, change, count), stratum)
+            running_totals(np.bincount(time, change, count), stratum)
             for change in (da * (2 * a - da), a * db + da * (b - db), db * (2 * b - db))
         )
         return (aa + clock * (2 * ab + clock * bb)).clip(0)
 
 
-def _running(values: Array, group: Array) -> Array:
+def running_totals(values: ArrayLike, group: ArrayLike) -> Array:
     return pd.Series(values).groupby(group, sort=False).cumsum().to_numpy()

@@ -39,13 +39,12 @@ class RankLikelihood:
         for draw in np.flatnonzero(np.isnan(values)):
             eta, values[draw] = predictor[draw], -np.inf
             if np.isfinite(eta).all():
-                logs = log_totals(sets.death_spans, eta + sets.log_copies)
+                counted = eta + sets.log_copies
+                logs = log_totals(sets.death_spans, counted)
                 scratch = _scratch(len(logs), len(eta))
                 values[draw] = _deaths(_FLAT, sets.layout, eta, logs, scratch, gradient)
                 if len(gradient):
-                    gradient -= shared_out(
-                        sets.death_spans, eta + sets.log_copies, logs, scratch.pull
-                    )
+                    gradient -= shared_out(sets.death_spans, counted, logs, scratch.pull)
         return values
 
 

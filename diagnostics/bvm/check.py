@@ -77,7 +77,7 @@ def bernstein_von_mises(
     size, sets = len(data.design.coefficients), data.risk_sets
     if ties == "auto":
         ties = suited_ties(data, law.is_robust)
-    events = np.bincount(data.outcome.status, data.outcome.counts, len(sets) + 1)[1:].min()
+    events = data.outcome.events_by_cause.min()
     if events < max(LEAST_EVENTS, EVENTS_PER_COEFFICIENT * size):
         obstacles.append(too_few_events(events))
     if not events:

@@ -41,9 +41,8 @@ class WeightedCox:
             data.rows.offset - means.offset[stratum],
         )
         coefs = np.zeros(len(data.risk_sets) * len(design)) if estimate is None else estimate
-        self.pseudo_weights = (
-            np.ones(len(data)) if data.weights is None else data.weights * heavy / typical
-        )
+        weights = np.ones(len(data)) if data.weights is None else data.weights * heavy / typical
+        self.pseudo_weights = [weights[sets.order] for sets in data.risk_sets]
         self.equations, self.leverage, self.pseudo = [], [], []
         for sets, coef in zip(data.risk_sets, np.split(coefs, len(data.risk_sets)), strict=True):
             own = Leverage.of(data, sets, coef @ design + offset)
@@ -69,15 +68,10 @@ class WeightedCox:
     def with_gradient(self, beta: Array) -> tuple[float, Array]:
         """At the full data's weights, and the expected pseudo-deaths."""
         total, slopes = 0.0, np.empty((len(self.equations), len(self.data.rows.design)))
-        parts = (
-            self.data.risk_sets,
-            self.equations,
-            self.pseudo,
-            np.reshape(beta, slopes.shape),
-            slopes,
-        )
-        for sets, own, pseudo, coef, slope in zip(*parts, strict=True):
-            pseudo, factors = pseudo * self.pseudo_weights[sets.order], np.ones(len(pseudo))
+        coefs = np.reshape(beta, slopes.shape)
+        parts = self.equations, self.pseudo, self.pseudo_weights, coefs, slopes
+        for own, deaths, weights, coef, slope in zip(*parts, strict=True):
+            pseudo, factors = deaths * weights, np.ones(len(deaths))
             total += log_likelihood(
                 own, coef.copy(), factors, pseudo, scratch_for(own.layout), slope
             )
@@ -113,7 +107,7 @@ class Solver:
             rows = (
                 cox.data.units.of_row[sets.order],
                 cox.pseudo[cause].cumsum(),
-                cox.pseudo_weights[sets.order],
+                cox.pseudo_weights[cause],
             )
             self.parts.append((scaled, *rows, penalty, centre, mode, root))
 
@@ -156,17 +150,19 @@ class RobustLikelihood:
             cox.with_gradient(wide.mode)[0],
         )
         scores, pseudo, causes = [], [], len(cox.equations)
-        parts = data.risk_sets, cox.equations, cox.leverage, cox.pseudo, np.split(self.peak, causes)
-        for sets, own, leverage, expected, coef in zip(*parts, strict=True):
+        for cause, coef in enumerate(np.split(self.peak, causes)):
+            sets, own, leverage = data.risk_sets[cause], cox.equations[cause], cox.leverage[cause]
             by_row = CoxLikelihood(sets, own.design, own.offset, "efron").by_period(coef, [])[2]
-            units = data.units._replace(of_row=data.units.of_row[sets.order])
+            units = data.units.in_order(sets.order)
             scores.append(units.totals(by_row(np.ones(len(sets.deaths)))))
             stratum = data.rows.stratum[sets.order]
             centred = (
                 own.design
                 - group_means(own.design, stratum, leverage.share[sets.order] + 1e-300)[:, stratum]
             )
-            pseudo.append((centred * expected * cox.pseudo_weights[sets.order] ** 2) @ centred.T)
+            pseudo.append(
+                (centred * cox.pseudo[cause] * cox.pseudo_weights[cause] ** 2) @ centred.T
+            )
         # From here on, the model's covariance is 1.
         influence, h = cox.power * root.T @ np.vstack(scores), cox.scarcity
         inflated = influence / np.sqrt(1 - (2 * h).clip(max=0.9)) if len(h) else influence

@@ -15,6 +15,7 @@ from ...core.curves.interface import CurveRequest
 from ...core.data.risk_sets import RiskSets
 from ...core.data.support import DATA_FEATURES
 from ...core.data.survival_data import SurvivalData
+from ...core.data.weighting import random_factors
 from ...core.law import FITTED_ROWS, PATH_SEED, GibbsLaw, Hyperpriors, SavedAs, Variable
 from ...core.numerics.arrays import Array, Draws, count_of
 from ...core.numerics.messages import amount
@@ -26,7 +27,7 @@ from ..levy.settings import ReferenceSettings
 from ..predictor.normal_prior import NormalPrior, zero_mean_prior
 from .effects import RobustLikelihood, Solver, WeightedCox, as_density
 from .equations import product_limit
-from .weights import draw_factors, effective_weight
+from .weights import cluster_factors, effective_weight
 
 _BEYOND_STREAM, _SOLVER_STREAM = 4, -5
 
@@ -76,9 +77,10 @@ class BootstrapLaw(ReferenceLaw):
         return as_density(self._robust.with_gradient).exact(draws)
 
     def _factors(self, draws: Draws, units: Array) -> Array:
-        return draw_factors(
-            self.keys(draws, FITTED_ROWS), units, self.data.units.copies, self.cox.scarcity
-        )
+        keys, scarcity = self.keys(draws, FITTED_ROWS), self.cox.scarcity
+        if len(scarcity):
+            return cluster_factors(keys, units, scarcity)
+        return random_factors(keys, units, self.data.units.copies)
 
     def resampled(self, draws: Draws, rows: Array) -> Array:
         units = self.data.units

@@ -80,7 +80,7 @@ def scarcity_of_clusters(data: SurvivalData, by_cause: Sequence[Leverage]) -> Ar
     cluster = data.weighting.clusters
     if cluster is None or cluster.max() + 1 == np.ceil(data.subject_counts).sum():
         return np.zeros(0)
-    events = np.bincount(data.outcome.status, data.outcome.counts, len(by_cause) + 1)[1:]
+    events = data.outcome.events_by_cause
     size = np.average([own.share for own in by_cause], axis=0, weights=events + 0.5)
     size += 1e-9 * data.weighted.counts / data.weighted.total  # for a group without events
 
@@ -96,22 +96,18 @@ def scarcity_of_clusters(data: SurvivalData, by_cause: Sequence[Leverage]) -> Ar
 
 
 @compiled
-def draw_factors(keys: Array, units: Array, copies: Array, scarcity: Array) -> Array:
-    """Those of some units, as (key, unit), with expectation 1."""
-    factors, stream = np.empty((len(keys), len(units))), np.empty(1, np.uint64)
+def cluster_factors(keys: Array, clusters: Array, scarcity: Array) -> Array:
+    """As `random_factors`, but with the random shapes that allow for few clusters."""
+    factors, stream = np.empty((len(keys), len(clusters))), np.empty(1, np.uint64)
     for draw in range(len(keys)):
         stream[0] = branch(keys[draw], -2)
         score = normal(stream)
-        for i in range(len(units)):
-            shape = copies[units[i]]
-            if len(scarcity):
-                h = scarcity[units[i]]
-                freedom = max(1.0 / h - 2.0, _LEAST_FREEDOM)
-                spread = math.sqrt(2.0 / (9.0 * freedom))  # Wilson and Hilferty's quantile
-                shape = max(
-                    h * (freedom * (1.0 - spread**2 + score * spread) ** 3 - 1.0), _LEAST_SHAPE
-                )
-            factors[draw, i] = random_factor(keys[draw], units[i], shape, stream)
+        for i in range(len(clusters)):
+            h = scarcity[clusters[i]]
+            freedom = max(1.0 / h - 2.0, _LEAST_FREEDOM)
+            spread = math.sqrt(2.0 / (9.0 * freedom))  # Wilson and Hilferty's quantile
+            shape = max(h * (freedom * (1.0 - spread**2 + score * spread) ** 3 - 1.0), _LEAST_SHAPE)
+            factors[draw, i] = random_factor(keys[draw], clusters[i], shape, stream)
     return factors
 
 

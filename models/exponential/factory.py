@@ -35,8 +35,7 @@ def exponential_gamma(
     refuse_coarse_rounding(found, _EXPONENTIAL.name)
     outcome, stratum = found.outcome, found.rows.stratum
     if shape is None and rate is None:
-        exposure = (outcome.time - outcome.entry.clip(0)) * outcome.counts
-        by_row = np.bincount(stratum, exposure) / found.sizes
+        by_row = np.bincount(stratum, outcome.exposure) / found.sizes
         rate = 0.5 * float(min(by_row[by_row > 0], default=1.0))
     shape = 0.5 if shape is None else positive("shape", shape)
     rate = shape / found.outcome.crude_rate() if rate is None else positive("rate", rate)

@@ -49,9 +49,7 @@ class ExponentialLaw(GibbsLaw):
         self.shape, self.rate = settings.shape, settings.rate
         outcome, stratum = data.outcome, data.rows.stratum
         self.events = np.bincount(stratum, outcome.events)
-        self.exposure = np.bincount(
-            stratum, (outcome.time - outcome.entry.clip(0)) * outcome.counts
-        )
+        self.exposure = np.bincount(stratum, outcome.exposure)
 
     def describe(self) -> dict[str, str]:
         return {"prior": self.name, "rate": f"Gamma(shape {self.shape:.4g}, rate {self.rate:.4g})"}

@@ -34,11 +34,8 @@ def observable_dirichlet(
     `bs.cumulative_incidence`. `concentration` and `base` are as in `dirichlet_process`;
     `censoring_base` is the same for the censoring time. `counts` is as in `neutral_to_the_right`.
     """
-    found, learned, bases = (
-        read(formula, data, _OBSERVABLE, missing, counts=counts, weights=weights),
-        LearnedPriors(),
-        [],
-    )
+    found = read(formula, data, _OBSERVABLE, missing, counts=counts, weights=weights)
+    learned, bases = LearnedPriors(), []
     warn_without_events(found)
     if all(value is None for value in (concentration, base, censoring_base)):
         settings = ReferenceSettings(RULE)

@@ -113,11 +113,9 @@ class ObservableLaw(Law):
         stratum, seeds, prior = int(rows.stratum[0]), draws[PATH_SEED], request.from_prior
         process = self._process(stratum, request)
         keys, request = path_keys(seeds, stratum, 0), self._extended(process.base, draws, request)
-        seen, eta = (
-            Seen.nothing(len(seeds)),
-            np.zeros((len(seeds), len(self.data.members[stratum]))),
-        )
+        seen = Seen.nothing(len(seeds))
         if not prior:
+            eta = np.zeros((len(seeds), len(self.data.members[stratum])))
             seen = draw_seen(process, draws, keys, self._sets, stratum, eta, request)
         jumps, known = draw_path(process, draws, keys, seen, request, np.ones(len(seeds)))
         base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})

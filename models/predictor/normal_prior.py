@@ -123,7 +123,7 @@ def zero_mean_prior(
         design.covariance_within(data.rows.stratum) if within_strata else design.typical_covariance
     )
     spread, blocks, sds, texts = np.sqrt(np.diag(covariance)), [], [], []
-    by_cause = np.bincount(outcome.status, outcome.counts, outcome.cause_count + 1)[1:]
+    by_cause = outcome.events_by_cause
     for events, places in zip(
         by_cause, np.arange(len(by_cause) * len(spread)).reshape(len(by_cause), -1), strict=True
     ):
