@@ -6,6 +6,7 @@ from .core.numerics.messages import DataWarning, PriorWarning, SamplingWarning
 from .core.numerics.progress import hide_progress
 from .models import processes
 from .models.predictor.custom import CustomTerm
+from .models.smooth.life_table import LifeTable
 from .models.trees.distribution import PolyaTree
 from .posterior.bands import band, contrast
 from .posterior.description import describe_prior
@@ -13,18 +14,23 @@ from .posterior.functionals import (
     censoring_survival,
     cumulative_hazard,
     cumulative_incidence,
+    cure_fraction,
     density,
+    excess_hazard,
     hazard,
     median_residual_life,
     quantile,
+    relative_survival,
     rmst,
     survival,
 )
 from .posterior.jump_list import jumps
 from .posterior.newdata import CovariatePath, Predictor
 from .posterior.plots.curves import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
+from .posterior.plots.rates import plot_hazard, plot_hazard_ratio
 from .posterior.population import Population
 from .posterior.predictive import posterior_predictive
+from .posterior.ratios import hazard_ratio
 from .posterior.sampling import sample
 from .posterior.scores import compare, compute_log_likelihood, loo
 from .posterior.tables import summary, survival_table
@@ -33,6 +39,7 @@ __all__ = [
     "CovariatePath",
     "CustomTerm",
     "DataWarning",
+    "LifeTable",
     "PolyaTree",
     "Population",
     "Predictor",
@@ -45,11 +52,14 @@ __all__ = [
     "contrast",
     "cumulative_hazard",
     "cumulative_incidence",
+    "cure_fraction",
     "datasets",
     "density",
     "describe_prior",
     "diagnostics",
+    "excess_hazard",
     "hazard",
+    "hazard_ratio",
     "hide_progress",
     "jumps",
     "loo",
@@ -57,10 +67,13 @@ __all__ = [
     "models",
     "plot_cumulative_hazard",
     "plot_cumulative_incidence",
+    "plot_hazard",
+    "plot_hazard_ratio",
     "plot_survival",
     "posterior_predictive",
     "processes",
     "quantile",
+    "relative_survival",
     "rmst",
     "sample",
     "samplers",

@@ -1,7 +1,7 @@
 """Run bnpsurv beside its peers, on the same data in the same run, and print Markdown tables.
 
 The sections "peers", "start" and "evidence" need R with the survival package; "peers" also needs
-uv, to run lifelines in an environment of its own.
+uv, to run lifelines in an environment of its own. "smooth" needs R with rstpm2, brms and splines2.
 """
 
 import argparse
@@ -179,8 +179,31 @@ def evidence(folder):
     print(f"R takes {refits['coxph']:.1f} s by coxph, {refits['coxph.fit']:.1f} s by coxph.fit.\n")
 
 
+def smooth(folder):
+    table, script = {}, HERE / "smooth_peers.R"
+    for rows in (5_000, 10_000, 100_000):
+        exact = cases.synthetic(rows, 5)
+        for kind, frame in (("right-censored", exact), ("visits", cases.at_visits(exact))):
+            frame.to_csv(path := folder / f"{kind} {rows}.csv", index=False)
+            ours = measure("ours.smooth", path)
+            row = {
+                "seconds": ours["seconds"],
+                "ESS": ours["ess"],
+                "ESS per CPU second": ours["ess_per_cpu"],
+                "peak MB": ours["peak MB"],
+            }
+            if rows == 5_000:
+                row["pstpm2, seconds"] = run("Rscript", script, "rstpm2", path)["seconds"]
+                row["over pstpm2"] = ours["seconds"] / row["pstpm2, seconds"]
+            table[f"{kind}, {rows:,}"] = dict.fromkeys(next(iter(table.values()), row)) | row
+    show("smooth_hazard to ESS 1,000, with five covariates", table)
+    brms = run("Rscript", script, "brms", folder / "right-censored 5000.csv")["ess_per_cpu"]
+    ratio = table["right-censored, 5,000"]["ESS per CPU second"] / brms
+    print(f"On 5,000 rows brms has an ESS of {brms:.3g} a CPU second; ours is {ratio:.3g}×.\n")
+
+
 def main():
-    every = (peers, start, growth, models, intervals, evidence)
+    every = (peers, start, growth, models, intervals, evidence, smooth)
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=list(sections), help="the default is all")

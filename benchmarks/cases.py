@@ -29,6 +29,15 @@ def synthetic(rows: int, covariates: int = 10, whole_days: bool = False) -> pd.D
     )
 
 
+def at_visits(frame: pd.DataFrame) -> pd.DataFrame:
+    """The same subjects, seen every 100 to 200 days until they are censored."""
+    gaps = np.random.default_rng(1).uniform(100, 200, (len(frame), 8))
+    visits, time = np.pad(gaps.cumsum(axis=1), ((0, 0), (1, 0))), frame[["time"]].to_numpy()
+    right = np.where((visits >= time) & frame[["event"]].to_numpy(bool), visits, np.inf).min(axis=1)
+    seen = frame.assign(left=np.where(visits < time, visits, 0).max(axis=1), right=right)
+    return seen[(seen["left"] > 0) | (right < np.inf)].drop(columns=["time", "event"])
+
+
 def write(name: str, folder: Path) -> Path:
     """Write a case as CSV, so that every contender reads the same numbers."""
     path = folder / f"{name}.csv"
@@ -45,8 +54,9 @@ def write(name: str, folder: Path) -> Path:
 
 
 def covariates_of(frame: pd.DataFrame) -> list[str]:
-    return [name for name in frame if name not in ("time", "event")]
+    return [name for name in frame if name not in ("time", "event", "left", "right")]
 
 
 def formula_of(frame: pd.DataFrame) -> str:
-    return f"Surv(time, event) ~ {' + '.join(covariates_of(frame)) or 1}"
+    outcome = "Interval(left, right)" if "left" in frame else "Surv(time, event)"
+    return f"{outcome} ~ {' + '.join(covariates_of(frame)) or 1}"

@@ -135,6 +135,26 @@ def bootstrap(path):
     }
 
 
+def smooth(path):
+    """From frame to curves, with the fewest draws that give each β and S(t) an ESS of 1,000."""
+    frame, factory = pd.read_csv(path), bs.models.smooth_hazard
+    formula, repeats = formula_of(frame), 1 if len(frame) > 50_000 else 3
+    _warm(factory, formula, frame)
+    for draws in (250, 300, 400, 500, 700, 1000, 2000):
+        with warnings.catch_warnings(action="ignore"):  # short chains
+            seconds, fit = _timed(lambda n=draws: sample(factory(formula, frame), n), repeats)
+        if (ess := min(_least_ess(fit, name) for name in ("beta", "survival"))) >= 1000:
+            break
+    cpu, fit = _timed(lambda: sample(factory(formula, frame)), 1, time.process_time)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return {
+        "seconds": seconds,
+        "ess": ess,
+        "ess_per_cpu": _least_ess(fit, "beta") / cpu,
+        "peak MB": memory,
+    }
+
+
 def trial_sized():
     frame, cox = bs.datasets.load("veteran"), "Surv(time, status) ~ karno + age + trt"
     dirichlet = _timed(

@@ -21,7 +21,7 @@ from .numerics.arrays import Array
 from .numerics.messages import DataWarning, ShownAsTable, listing, warn
 
 _COX = declare(
-    "diagnostics.cox", {"regression", "entry", "offset", "fractions", "weights", "cluster"}
+    "diagnostics.cox", {"regression", "entry", "steps", "offset", "fractions", "weights", "cluster"}
 )
 
 
@@ -206,7 +206,7 @@ def cox(
     `counts` names a column of the subjects that each row stands for. A column of sampling
     `weights`, or a term `cluster(id)`, makes the errors robust.
     """
-    found = read(formula, data, _COX, missing, counts=counts, weights=weights)
+    found = read(formula, data, _COX, missing, counts=counts, weights=weights).in_periods
     fit, events = fit_cox(found, ties, robust=found.needs_robust_errors), found.outcome.status > 0
     can_tell = fit.infinite and events.any()
     flat = unidentified(found.design, found.outcome, events) if can_tell else []

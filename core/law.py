@@ -69,6 +69,10 @@ class Effects:
         """The values of `names`, as (draw, coefficient)."""
         return np.zeros((count_of(draws), 0))
 
+    def of(self, draws: Draws, rows: Rows) -> Array:
+        """η as (draw, row, cause)."""
+        return np.zeros((count_of(draws), len(rows), 1))
+
     def mean_of_other_terms(self, draws: Draws) -> Array | float:
         """For each fitted row, the posterior mean of what a Cox model lacks."""
         return 0.0
@@ -102,6 +106,8 @@ class Law(ABC):
     is_robust = False
     """Whether its spread comes from resampling, and not from a likelihood."""
     is_judged_on_curves = False
+    has_funnel = smooths_the_hazard = False
+    has_background = has_cure = False
     lists_every_jump = False
     work_per_row = 1  # how many more numbers each further curve takes
     predictor = Effects()
@@ -159,6 +165,10 @@ class Law(ABC):
         """The log likelihood of one draw, and its gradient in a predictor's parts or a rate."""
         return float(self.log_likelihood(draws)[0]), {}
 
+    def gradients(self, draws: Draws) -> tuple[Array, Draws] | None:
+        """The same for all draws, as (draw, size), where that is quicker than one by one."""
+        return None
+
     @abstractmethod
     def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> Curves:
         """The curves of rows of one stratum."""
@@ -207,6 +217,10 @@ class Law(ABC):
                 "times raise it whether or not the base fits. Use a fixed concentration.",
                 PriorWarning,
             )
+
+    def doubt_past_follow_up(self, draws: Draws) -> str:
+        """What the posterior leaves open there that the user may take for settled."""
+        return ""
 
     def paths(self) -> schema.Paths | None:
         """Check values of the algorithm that regenerates curves from seeds, if there is one."""

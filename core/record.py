@@ -49,6 +49,7 @@ def encode(
         prior=msgspec.to_builtins(law.settings),
         paths=law.paths(),
         inputs=data.design.terms.columns("input"),
+        matched=data.design.terms.columns("matched"),
         more_fields=list(more),
         counts=data.weighting.count_column,
         weights=data.weighting.weight_column,

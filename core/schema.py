@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from .parameters import Learned
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 RECORD, OUTCOME, COLUMNS = "bnpsurv_record", "bnpsurv_outcome", "bnpsurv_columns"
 RECORD_TEXT = "bnpsurv_record_json"
 OUTCOME_FIELDS = ("entry", "time", "upper", "status", "subject", "position")
@@ -102,8 +102,8 @@ class Record(Part, frozen=True):
     """`levels` has an entry for each row of the table of columns: None for plain numbers.
 
     `integers` names the columns whose levels are numbers that floats cannot hold, and `inputs`
-    those that the user's own terms read. `prior` holds the settings of the law that `law` names.
-    `counts` and `weights` are the names that those columns had.
+    those that the user's own terms read, and `matched` a life table. `prior` holds the settings of
+    the law that `law` names. `counts` and `weights` are the names that those columns had.
     """
 
     format: int
@@ -121,6 +121,7 @@ class Record(Part, frozen=True):
     prior: dict[str, Any]
     paths: Paths | None = None
     inputs: Annotated[list[str], _BY_COEFFICIENT] = []
+    matched: Annotated[list[str], Meta(max_length=20)] = []
     more_fields: Annotated[list[Literal["count", "weight", "cluster"]], Meta(max_length=3)] = []
     counts: str | None = None
     weights: str | None = None

@@ -1,6 +1,8 @@
 """A check of proportional hazards."""
 
+import html
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from scipy import stats
 from ..core.estimators import Z95, kaplan_meier_of
 from ..core.likelihoods.classical import CoxLikelihood
 from ..core.numerics.arrays import Array, counted_quantile
-from ..core.numerics.messages import ShownAsTable
+from ..core.numerics.messages import ShownAsTable, listing
 from ..posterior.bands import band
 from ..posterior.fit import FitLike, open_fit
 from ..posterior.plots.canvas import REFERENCE, SHADE, Plot, literal, wrapped
@@ -18,12 +20,22 @@ from ..posterior.plots.canvas import REFERENCE, SHADE, Plot, literal, wrapped
 
 @dataclass(frozen=True, repr=False)
 class ProportionalHazardsCheck(ShownAsTable):
-    """`table` has each coefficient's change over follow-up, its 95% interval, and a score test."""
+    """`table` has each coefficient's change over follow-up, its 95% interval, and a score test.
+
+    `remedy` says what to fit instead, if any is flagged.
+    """
 
     table: pd.DataFrame
     residuals: dict[str, pd.DataFrame]
     beta: xr.DataArray
     time_name: str
+    remedy: str
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()}\n{self.remedy}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return f"{super()._repr_html_()}<p>{html.escape(self.remedy)}</p>"
 
     def plot(self) -> Plot:
         """Each coefficient by period, from scaled Schoenfeld residuals, against its posterior."""
@@ -62,12 +74,19 @@ def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazar
 
     The trend is linear in 1 − Kaplan–Meier, and is scored at the posterior mean with the
     coefficients' own uncertainty allowed for. `flagged` is Holm's test at `level`. With weights
-    or clusters its variance is the robust one.
+    or clusters its variance is the robust one. Smooth effects, from `tv(x)`, are left out.
     """
     fit = open_fit(fit)
-    law, data = fit.law, fit.law.data
+    law, data = fit.law, fit.law.data.in_periods
     if not law.predictor.names or fit.is_prior:
         raise ValueError("The check of proportional hazards needs the posterior of a Cox model.")
+    if data.design.is_smooth.all():
+        raise ValueError("Every effect is in tv() already. See bs.plot_hazard_ratio.")
+    if fit.law.data.outcome.has_intervals or law.has_background:
+        raise ValueError(
+            "This check needs exact times and no life table. Write tv(x) in the formula, and see "
+            "whether bs.plot_hazard_ratio is level."
+        )
     offset = data.rows.offset - data.design.mean_offset
     offset += law.predictor.mean_of_other_terms(fit.draws)
     spread, beta = data.design.spread, fit.coefficients
@@ -101,9 +120,23 @@ def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazar
         for name, effect in zip(names, effects, strict=True):
             residuals[name] = pd.DataFrame(when | {"effect": effect}).sort_values("time")
     table = pd.concat(tables)
+    table = table[~np.resize(data.design.is_smooth, len(table))].copy()
+    residuals = {name: residuals[name] for name in table.index}
     table["p"] = stats.chi2.sf(table["chi2"], 1)
     table["flagged"] = holm(table["p"].to_numpy()) < level
-    return ProportionalHazardsCheck(table, residuals, beta, data.time_name)
+    terms = dict(zip(beta["coef"].values, cycle(data.design.term_of)))
+    flagged = dict.fromkeys(terms[name] for name in table.index[table["flagged"]])
+    return ProportionalHazardsCheck(table, residuals, beta, data.time_name, _remedy(list(flagged)))
+
+
+def _remedy(terms: list[str]) -> str:
+    if not terms:
+        return ""
+    return (
+        f"The effect of {listing(map(repr, terms))} changes with time. Write tv({terms[0]}) in "
+        f"smooth_hazard, or tv({terms[0]}, cuts=[…]) in any Cox model, and then see "
+        "bs.plot_hazard_ratio. If its effect is of no interest, strata() also allows for that."
+    )
 
 
 def holm(p: Array) -> Array:

@@ -107,6 +107,11 @@ def prior_sensitivity(
     Sensitivity
         It shows as a table, and has `plot` and `tipping_points`.
     """
+    if vary is not None and not callable(vary):
+        raise TypeError(
+            "vary takes a function from a value to the factory's arguments, as in "
+            'lambda sd: {"coef_sd": sd}.'
+        )
     own = {"concentration", "precision"} & inspect.signature(factory).parameters.keys()
     if not (names := list(inspect.signature(vary).parameters if vary else own)):
         raise ValueError("The factory must have a concentration or a precision, or pass vary=.")

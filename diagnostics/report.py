@@ -3,6 +3,7 @@
 import html
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -36,6 +37,7 @@ class Report:
     `verdict` is "holds", "doubtful" or "fails". `obstacles` lists why the theorem cannot be
     applied, in which case the verdict is never "holds". `coefficients`, `joint` and `curve` hold
     the effect sizes that decide it; `functionals` is for reading, as a median moves in steps.
+    For `smooth_hazard`, each curve is judged by its RMST.
     """
 
     coefficients: pd.DataFrame = field(
@@ -50,6 +52,17 @@ class Report:
     draws: dict[str, Array] = field(default_factory=dict)
     limits: dict[str, CurveLimit] = field(default_factory=dict)
     time_name: str = "time"
+    is_smoothed: bool = False
+
+    @property
+    def _areas(self) -> list[tuple[str, str, Any]]:
+        """What stands for curves that a prior smooths, and that cannot follow the steps."""
+        rows = self.functionals.iterrows() if self.is_smoothed else ()
+        return [
+            ("curve", f"The {what} of {name!r}", row)
+            for (name, what), row in rows
+            if what.startswith("RMST")
+        ]
 
     @cached_property
     def _findings(self) -> list[tuple[int, str, str]]:
@@ -57,7 +70,12 @@ class Report:
         rows = self.coefficients.iterrows()
         subjects = [("coefficients", f"The posterior of {name}", row) for name, row in rows]
         subjects += [("coefficients", "The coefficients", self.joint)] * (len(subjects) > 1)
-        subjects += [("curve", f"The curve {name!r}", row) for name, row in self.curve.iterrows()]
+        if self.is_smoothed and (subjects or self._areas):
+            subjects += self._areas
+        else:
+            subjects += [
+                ("curve", f"The curve {name!r}", row) for name, row in self.curve.iterrows()
+            ]
         findings = []
         for part, subject, values in subjects:
             for name, (doubtful, fails, words) in THRESHOLDS.items():
@@ -88,7 +106,9 @@ class Report:
         if self.verdict == "holds":
             return [
                 "The posterior agrees with the classical limit: "
-                "credible intervals can be read as confidence intervals."
+                "credible intervals can be read as confidence intervals.",
+                *["That is for coefficients and RMST. S(t) is smoothed, and has no such limit."]
+                * self.is_smoothed,
             ]
         found = [words for _, _, words in self._findings]
         more = [f"{len(found) - 8} more effects are too large; see the tables."] * (len(found) > 8)

@@ -10,6 +10,7 @@ from .levy.factory import (
     proportional_hazards,
 )
 from .observables.factory import observable_dirichlet
+from .smooth.factory import smooth_hazard
 from .sticks.factory import dirichlet_process, stick_breaking
 from .trees.factory import polya_tree
 
@@ -24,5 +25,6 @@ __all__ = [
     "observable_dirichlet",
     "polya_tree",
     "proportional_hazards",
+    "smooth_hazard",
     "stick_breaking",
 ]

@@ -98,7 +98,9 @@ def _error_with_intervals(data: SurvivalData, exact: pd.DataFrame) -> Array:
     return np.sqrt(events / np.maximum(kept, 0.5)).to_numpy() / 2
 
 
-def refuse_coarse_rounding(data: SurvivalData, model: str) -> None:
+def refuse_coarse_rounding(
+    data: SurvivalData, model: str, most: float = _COARSEST_ROUNDING
+) -> None:
     """A smooth curve passes through the middle of each step, and so is off by half of it."""
     outcome = data.outcome
     if not outcome.exact.any():
@@ -111,7 +113,7 @@ def refuse_coarse_rounding(data: SurvivalData, model: str) -> None:
     error = np.fmin(error, np.sqrt(table["events"]) / 2)
     if outcome.has_intervals and table["events"].max() >= _FEW_TIES:
         error = np.fmax(error, _error_with_intervals(data, table))
-    if error.max() > _COARSEST_ROUNDING:
+    if error.max() > most:
         worst = table.loc[error.idxmax()]
         raise ValueError(
             f"{worst['events']:,} events share the time {worst['time']:g}. {model} has a density "

@@ -21,6 +21,8 @@ def group_of(query: Query, curve: int, weighted: bool = False) -> Outcome | None
     data, selection = query.fit.law.data, query.selection
     if selection.curve is not None or query.fit.law.predictor.is_supplied or query.fit.is_prior:
         return None
+    if not np.isnan(selection.rows.matched).all():  # one age is not the group's mix of them
+        return None
     same = selection.same_covariates(data.rows, curve)
     # With a continuous covariate, those who happen to match it are no group.
     if not same.any() or (data.design.has_covariates and data.grouped() is None):
@@ -31,11 +33,13 @@ def group_of(query: Query, curve: int, weighted: bool = False) -> Outcome | None
 
 def classical_curve(query: Query, curve: int, name: str, times: Array) -> tuple[str, Array] | None:
     """The estimate of the functional `name`: its title, and its values as (time, cause)."""
+    if len(query.selection.rows.matched) and query.fit.law.data.design.has_covariates:
+        return None  # the curve is for the pooled mix of ages, and a group has its own
     group = group_of(query, curve, weighted=True)
     if group is None:
         return ("Cox estimate", _cox(query, curve, name, times)) if _is_plain_cox(query) else None
     if group.has_intervals:
-        return "Turnbull", _turnbull(group, name, times)
+        return None if group.has_entry else ("Turnbull", _turnbull(group, name, times))
     title, estimator = _ESTIMATORS[name]
     values = estimator(group)(times).values[0].reshape(len(times), -1)
     return title, np.where(times[:, None] <= group.time.max(), values, np.nan)
@@ -53,8 +57,9 @@ def _turnbull(group: Outcome, name: str, times: Array) -> Array:
 
 def _is_plain_cox(query: Query) -> bool:
     law, is_one_row = query.fit.law, query.selection.curve is None
-    is_cox = law.predictor.is_cox and bool(law.predictor.names) and not law.data.outcome.causes
-    return is_cox and is_one_row and not query.fit.is_prior
+    is_cox = law.predictor.is_cox and bool(law.predictor.names) and not law.has_background
+    is_plain = not law.data.features & {"causes", "intervals", "steps"}
+    return is_cox and is_plain and is_one_row and not query.fit.is_prior
 
 
 def _cox(query: Query, curve: int, name: str, times: Array) -> Array:

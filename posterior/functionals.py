@@ -17,14 +17,16 @@ from numpy.typing import ArrayLike
 
 from ..core.curves.interface import CurveRequest, Curves
 from ..core.data.frames import read_numbers
+from ..core.law import Law
 from ..core.numerics.arrays import Array, Times
-from ..core.numerics.messages import listing
+from ..core.numerics.messages import DataWarning, PriorWarning, listing, warn
 from .fit import FitLike, open_fit
 from .newdata import NewData, select
 from .query import Query
 from .selection import Selection
 
 _VANISHED = 800.0  # exp(−800) is 0
+_STEEPEST_DISCOUNT = np.log(100)
 
 
 def _over_times(
@@ -112,6 +114,57 @@ def hazard(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.Dat
     return _over_times(query, "hazard", times, lambda curves, at: np.exp(curves.log_hazard(at)))
 
 
+def _excess_query(fit: FitLike, newdata: NewData, given: float | None) -> Query:
+    query = Query(fit, newdata, given)
+    if not query.fit.law.has_background:
+        raise ValueError("This needs a fit of smooth_hazard with a life table as its background=.")
+    return query
+
+
+def relative_survival(
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
+) -> xr.DataArray:
+    """S(t) over the life table's survival: that under the excess hazard alone."""
+    query = _excess_query(fit, newdata, given)
+
+    def compute(curves: Curves, times: Array) -> Array:
+        curves = curves.without_background()
+        return np.exp(curves.log_survival(times) - query.log_survival_at_start(curves))
+
+    return _over_times(query, "relative_survival", times, compute)
+
+
+def excess_hazard(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.DataArray:
+    """The hazard rate less the life table's."""
+    query = _excess_query(fit, newdata, None)
+    query.refuse_average("hazard")
+
+    def compute(curves: Curves, times: Array) -> Array:
+        return np.exp(curves.without_background().log_hazard(times))
+
+    return _over_times(query, "excess_hazard", times, compute)
+
+
+def cure_fraction(
+    fit: FitLike, newdata: NewData = None, *, given: float | None = None
+) -> xr.DataArray:
+    """The share who never have the event or, with a background, who die at its rate alone."""
+    query = Query(fit, newdata, given)
+    if not query.fit.law.has_cure:
+        raise ValueError("cure_fraction needs a fit of smooth_hazard with cure=True.")
+    if not query.fit.is_prior and (doubt := query.fit.law.doubt_past_follow_up(query.fit.draws)):
+        warn(doubt, PriorWarning)
+
+    def compute(curves: Curves) -> Array:
+        curves = curves.without_background()
+        return np.exp(curves.log_survival(np.array([np.inf])) - query.log_survival_at_start(curves))
+
+    result = query.result(
+        "cure_fraction", CurveRequest(query.start, np.inf), compute, 0, time=[np.inf]
+    )
+    return result.drop_vars("time")
+
+
 def quantiles_of(query: Query, q: ArrayLike) -> xr.DataArray:
     query.refuse_average("quantile")
     levels = read_numbers("q", q)
@@ -155,17 +208,52 @@ def median_residual_life(fit: FitLike, t0: ArrayLike, newdata: NewData = None) -
     return xr.concat(parts, "t0").transpose(..., "t0") if np.ndim(t0) else parts[0]
 
 
+def _refuse_endless(law: Law, rate: float) -> None:
+    law.require("extrapolation", "tau=np.inf needs a model that is made to go on past follow-up")
+    if law.has_cure and not (law.has_background or rate):
+        raise ValueError(
+            "The cured never have the event, so the mean is infinite. Give the model a "
+            "background=, or pass a finite tau or a discount."
+        )
+
+
 def rmst(
-    fit: FitLike, tau: ArrayLike, newdata: NewData = None, *, given: float | None = None
+    fit: FitLike,
+    tau: ArrayLike,
+    newdata: NewData = None,
+    *,
+    given: float | None = None,
+    discount: float = 0.0,
 ) -> xr.DataArray:
-    """The restricted mean survival time ∫ S(t) dt up to `tau`, from 0 or from `given`."""
+    """The restricted mean survival time ∫ S(t) dt up to `tau`, from 0 or from `given`.
+
+    With `tau=np.inf` it is the mean, whose posterior has a long tail: report its median.
+    `discount` is a rate r for each unit of time, and weighs a time t after the start by exp(−r t).
+    For 3.5% a year and times in years, it is `np.log(1.035)`.
+    """
     query = Query(fit, newdata, given)
-    asked = query.times("tau", read_numbers("tau", tau))
-    ends, index = np.unique(query.snapped(asked), return_inverse=True)
+    if np.ndim(discount):
+        raise ValueError("discount must be one number.")
+    rate, asked = (
+        float(read_numbers("discount", discount)[0]),
+        read_numbers("tau", tau, endless=True),
+    )
+    if np.isinf(asked).any():
+        _refuse_endless(query.fit.law, rate)
+    if rate * (query.follow_up.max() - query.start) > _STEEPEST_DISCOUNT:
+        warn(
+            f"A discount of {rate:g} for each unit of time leaves under 1% of the value by the end "
+            "of follow-up. For a yearly rate and times in days, divide it by 365.25.",
+            DataWarning,
+        )
+    ends, index = np.unique(query.snapped(query.checked("tau", asked)), return_inverse=True)
 
     def compute(curves: Curves) -> Array:
         query.log_survival_at_start(curves)
-        return curves.area(-1.0 if given is None else query.start, ends)[..., index]
+        start = -1.0 if given is None else query.start
+        return (curves.discounted_area(start, ends, rate) if rate else curves.area(start, ends))[
+            ..., index
+        ]
 
     request = CurveRequest(query.start, ends[-1], _VANISHED)
     return query.result("rmst", request, compute, tau, tau=asked)

@@ -1,6 +1,6 @@
 """Which curves a query is about: the forms that `newdata` takes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -44,6 +44,14 @@ type NewData = FrameLike | Population | CovariatePath | Predictor | Selection | 
 def select(fit: Fit, newdata: NewData) -> Selection:
     if isinstance(newdata, Selection):
         return newdata
+    found = _select(fit, newdata)
+    if not (np.isnan(found.rows.matched).any() and fit.law.data.design.has_covariates):
+        return found
+    mix = " and ".join(fit.law.data.design.terms.columns("matched"))
+    return replace(found, note=f"{found.note} for the pooled mix of {mix}".strip())
+
+
+def _select(fit: Fit, newdata: NewData) -> Selection:
     if newdata is None:
         return _default(fit)
     if isinstance(newdata, Predictor):

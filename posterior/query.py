@@ -32,7 +32,8 @@ class Query:
             raise ValueError("The time to condition on must be one number.")
         self.given = None if given is None else float(self.snapped(read_numbers("given", given))[0])
         self.start = self.given or 0.0
-        if self.selection.checked and not self.fit.is_prior and not self.fit.law.has_density:
+        is_local = not self.fit.law.parametric_limit()
+        if self.selection.checked and not self.fit.is_prior and is_local:
             self.fit.law.data.warn_of_gaps(set(self.selection.rows.stratum.tolist()), self.start)
         if self.selection.averages and not self.fit.is_prior:
             self._warn_of_tiny_strata()
@@ -54,7 +55,9 @@ class Query:
     def times(self, name: str, times: Any) -> Array:
         if times is None:
             return default_times(self.fit, self.start, float(self.follow_up.min()))
-        times = read_numbers(name, times)
+        return self.checked(name, read_numbers(name, times))
+
+    def checked(self, name: str, times: Array) -> Array:
         if (self.snapped(times) < self.start).any():
             raise ValueError(f"{name} must not be before given={self.start:g}.")
         past = self.snapped(times).max() > self.follow_up
@@ -65,10 +68,9 @@ class Query:
         if past.any() and self.selection.checked and not self.fit.is_prior:
             pairs = zip(self.selection.labels, self.follow_up, past, strict=True)
             ends = listing(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
-            warn(
-                f"{subject} past the end of follow-up ({ends}). There the prior decides.",
-                PriorWarning,
-            )
+            doubt = self.fit.law.doubt_past_follow_up(self.fit.draws)
+            message = f"{subject} past the end of follow-up ({ends}). There the prior decides."
+            warn(f"{message} {doubt}".strip(), PriorWarning)
 
     def log_survival_at_start(self, curves: Curves) -> Array:
         return np.zeros(()) if self.given is None else curves.log_survival_given(self.given)

@@ -15,7 +15,7 @@ from arviz_base import from_dict
 from ..core import schema
 from ..core.law import Law
 from ..core.numerics.arrays import Seed
-from ..core.numerics.messages import SamplingWarning, warn
+from ..core.numerics.messages import PriorWarning, SamplingWarning, warn
 from ..models.cautions import warn_of_pull
 from ..samplers.routes import Run, Sampled, sample_directly
 from ..samplers.seeds import generator_for
@@ -45,8 +45,9 @@ def sample(
 
     Draws are independent where nothing is left to learn but the curve. Coefficients and
     hyperparameters get an independence sampler at the mode, and NUTS where the posterior is far
-    from normal. Trees and sticks get their Gibbs sweeps. A model that the user has added to goes
-    to `pm.sample`. Failed convergence gives a `SamplingWarning` on every route.
+    from normal. Frailties and smooth hazards get Hamiltonian Monte Carlo, and trees and sticks
+    their Gibbs sweeps. A model that the user has added to goes to `pm.sample`. Failed convergence
+    gives a `SamplingWarning` on every route.
 
     Parameters
     ----------
@@ -99,6 +100,8 @@ def sample(
             SamplingWarning,
         )
     warn_of_pull(law, law.pull(fit.draws))
+    if doubt := law.doubt_past_follow_up(fit.draws):
+        warn(doubt, PriorWarning)
     hide_inner_variables(fit, shown)
     if scores:
         compute_log_likelihood(tree)
@@ -132,7 +135,11 @@ def _refuse_before_sampling(
 
 def _sample_with_pymc(model: Any, law: Law, run: Run, options: dict[str, Any]) -> xr.DataTree:
     defaults: dict[str, Any] = {"compute_convergence_checks": False, "quiet": not run.progressbar}
-    if "nuts" not in options and "step" not in options and law.predictor.has_funnel:
+    if (
+        "nuts" not in options
+        and "step" not in options
+        and (law.has_funnel or law.predictor.has_funnel)
+    ):
         defaults["target_accept"] = 0.9
     sizes = {"tune": run.tune, "chains": run.chains, "cores": run.cores}
     options = sizes | defaults | {"progressbar": run.progressbar} | options

@@ -83,7 +83,11 @@ def _hazard_ratios(fit: Fit, prob: float) -> pd.DataFrame:
     beta = fit.coefficients
     with np.errstate(over="ignore"):
         ratios = np.exp(pd.DataFrame(_estimates(beta, prob)))
-        table = _rows("hazard ratio", beta["coef"].values, ratios)
+        table = _rows(
+            "excess " * fit.law.has_background + "hazard ratio", beta["coef"].values, ratios
+        )
+    is_smooth = np.resize(fit.law.data.design.is_smooth, len(table))
+    table.loc[is_smooth, "text"] += " on average over the events"
     return table.assign(**{"P(HR < 1)": (beta < 0).mean(("chain", "draw")).values})
 
 

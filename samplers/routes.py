@@ -1,18 +1,20 @@
 """The samplers that go round PyMC's graph, and so do not wait for it to compile."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..core.law import PATH_SEED, GibbsLaw, Law
 from ..core.numerics.arrays import LARGEST_RESULT, Array, Draws, batches, select_draws
-from ..core.numerics.compiling import in_threads
+from ..core.numerics.compiling import cores_for, in_threads
 from ..core.numerics.progress import tracked
 from ..core.numerics.streams import new_stream
-from . import independence
+from . import hamiltonian, independence
 from .log_density import LogDensity
-from .spec import CompiledPrior, ModelSpec
+from .shrunk_target import ShrunkTarget
+from .spec import CompiledPrior, ModelSpec, ShrunkPrior
 
 _BATCH_ROWS = 200_000
 _SWEEPS_PER_TASK = 10
@@ -62,7 +64,7 @@ class _Target:
                 return self.law.log_likelihood(select_draws(values, part))
 
         # A few draws at a time share each pass over the design matrix, and the scratch memory.
-        parts = batches(len(points), max(_BATCH_ROWS // len(self.law.data), 8))
+        parts = batches(len(points), max(_BATCH_ROWS // len(self.law.data.in_periods), 8))
         results = in_threads(evaluate, parts, self.run.cores)
         total = np.concatenate(list(tracked(results, len(parts), "Sampling", self.run.progressbar)))
         return np.nan_to_num(total + self._log_prior(points), nan=-np.inf, neginf=-np.inf)
@@ -96,9 +98,12 @@ def sample_directly(spec: ModelSpec, run: Run) -> Sampled | None:
     if isinstance(spec.law, GibbsLaw):
         return _sample_gibbs(spec, spec.law, run)
     priors = [prior for prior in spec.priors if isinstance(prior, CompiledPrior)]
-    if len(priors) < len(spec.priors):
+    shrunk = [prior for prior in spec.priors if isinstance(prior, ShrunkPrior)]
+    if len(priors) + len(shrunk) < len(spec.priors):
         return None
     seeds = {PATH_SEED: run.rng.standard_normal((run.chains, run.draws))}
+    if shrunk:
+        return _sample_hamiltonian(spec.law, priors, shrunk, seeds, run)
     if not priors:
         return Sampled("exact", seeds)
     target = _Target(spec.law, priors, run)
@@ -114,17 +119,43 @@ def sample_directly(spec: ModelSpec, run: Run) -> Sampled | None:
     return Sampled("independence", target.values(chains.points) | seeds, stats)
 
 
+def _sample_hamiltonian(
+    law: Law, others: list[CompiledPrior], shrunk: list[ShrunkPrior], seeds: Draws, run: Run
+) -> Sampled | None:
+    cores, tune = cores_for(run.cores), hamiltonian.TUNE if run.tune is None else run.tune
+    with ThreadPoolExecutor(cores) as pool:
+        target = ShrunkTarget(law, others, shrunk, pool, cores)
+        _refuse_large_result(3 * run.chains * run.draws * target.size, "fewer clusters or strata")
+        if not target.prepare():
+            return None
+        found = hamiltonian.sample(target, run.chains, run.draws, tune, run.rng, run.progressbar)
+    if not found:
+        return None
+    values = target.values(found.points.reshape(-1, target.size))
+    posterior = {k: v.reshape(run.chains, run.draws, *v.shape[1:]) for k, v in values.items()}
+    stats = {
+        "lp": found.log_density,
+        "acceptance_rate": found.acceptance,
+        "diverging": found.diverging,
+    }
+    return Sampled("hamiltonian", posterior | seeds, stats)
+
+
+def _refuse_large_result(size: int, remedy: str) -> None:
+    if size > LARGEST_RESULT:
+        raise ValueError(
+            f"The draws would take {size * 8e-9:.1f} GB; the limit is {LARGEST_RESULT * 8e-9:.0f} "
+            f"GB. Ask for fewer draws, or use {remedy}."
+        )
+
+
 def _sample_gibbs(spec: ModelSpec, law: GibbsLaw, run: Run) -> Sampled:
     """Each chain has its own stream, so the draws do not depend on the threads."""
     tune = 0 if law.independent else law.tune if run.tune is None else run.tune
     streams = [new_stream(run.rng) for _ in range(run.chains)]
     states, hyperpriors = [law.start(spec.centres, own) for own in streams], spec.log_hyperpriors
     size = run.chains * run.draws * sum(np.size(value) for value in states[0].values())
-    if size > LARGEST_RESULT:
-        raise ValueError(
-            f"The draws would take {size * 8e-9:.1f} GB; the limit is {LARGEST_RESULT * 8e-9:.0f} "
-            "GB. Ask for fewer draws, or use a smaller depth or truncation."
-        )
+    _refuse_large_result(size, "a smaller depth or truncation")
     kept = {k: np.empty((run.chains, run.draws, *np.shape(v))) for k, v in states[0].items()}
 
     def advance(task: tuple[int, slice]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ..core import schema
 from ..core.law import Hyperpriors, Law
 from ..core.numerics.arrays import Array, Draws
@@ -44,6 +46,22 @@ class CompiledPrior(Prior):
     @abstractmethod
     def gradient(self, z: Array, slope: Array) -> Array:
         """That of the log posterior in z, from the log likelihood's `slope` in the values."""
+
+    def gradients(self, z: Array, slopes: Array) -> Array:
+        """The same for a z in each row."""
+        return np.array([self.gradient(*pair) for pair in zip(z, slopes, strict=True)])
+
+
+class ShrunkPrior(Prior):
+    """Normal effects `name` with mean 0, in groups that each have an sd with the prior `sd`.
+
+    `layout` is (groups, pieces, width). Given the other variables, the data say little of how two
+    pieces of a group are related. The effects over their sd are kept too, as `name` + "_z".
+    """
+
+    name: str
+    sd: CompiledPrior
+    layout: tuple[int, int, int]
 
 
 @dataclass

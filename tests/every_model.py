@@ -19,4 +19,5 @@ FACTORIES = COX_FACTORIES | {
     "lognormal mixture": partial(bs.models.stick_breaking, kernel="lognormal"),
     "Weibull mixture": partial(bs.models.stick_breaking, kernel="weibull"),
     "exponential": bs.models.exponential_gamma,
+    "smooth hazard": bs.models.smooth_hazard,
 }

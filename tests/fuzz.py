@@ -240,7 +240,8 @@ def fit_cases(rng):
 
 def warm_up():
     """Load the kernels, so that the caps apply to the cases alone."""
-    for path in Path(__file__).parent.glob("*/format_2/*.nc"):
+    saved = Path(__file__).parent / "saved_fits"
+    for path in (*saved.glob("format_2/*.nc"), *saved.glob("format_7/smooth*.nc")):
         bs.survival(xr.load_datatree(path), [5, 17])
 
 

@@ -60,6 +60,9 @@ def intake(formula, data, **options):
         "causes",
         "offset",
         "frailty",
+        "steps",
+        "smooth effects",
+        "intervals after entry",
     }
     return read(formula, data, Method("test", everything), **options)
 

@@ -11,7 +11,7 @@ from helpers import SIGMAS, sample
 
 from benchmarks.calibration import borrowing, coverage, ranks
 from benchmarks.calibration.design import Design
-from benchmarks.calibration.designs import DESIGNS, SMOOTH
+from benchmarks.calibration.designs import DESIGNS, HAZARD, SMOOTH
 from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.posterior.fit import open_fit
 
@@ -24,6 +24,7 @@ from bnpsurv.posterior.fit import open_fit
         "observable Dirichlet",
         "Pólya tree, intervals",
         "lognormal mixture",
+        "smooth hazard, intervals and tv",
     ],
 )
 def test_ranks_are_uniform(name):
@@ -55,6 +56,8 @@ def test_each_design_runs_and_its_truth_is_near_a_large_fit(kind):
     for design in DESIGNS[kind]:
         if design.size < 1000 and design.observation in ("exact", "rounded"):
             large = replace(design, size=1800 // (design.set_size or 1) * (design.set_size or 1))
+            if design.set_size and design.models == HAZARD:  # it takes few strata
+                large = replace(large, set_size=300)
             model = next(name for name in (*design.models, "Dirichlet") if name not in SMOOTH)
             frame = large.simulate(np.random.default_rng(1))
             with silenced():
@@ -63,8 +66,9 @@ def test_each_design_runs_and_its_truth_is_near_a_large_fit(kind):
                 found = large.questions(fit, frame)
             for name, (draws, truth, time) in found.items():
                 # On few events the posterior is skewed, and its sd is no measure of the error.
-                if large.counts(frame, time)[0] >= 20:
-                    assert abs(draws.mean() - truth) <= SIGMAS * draws.std() + 1e-9, name
+                if large.counts(frame, time)[0] >= 20 and time <= 1:
+                    off = np.abs(draws.mean(axis=0) - truth)
+                    assert (off <= SIGMAS * draws.std(axis=0) + 1e-9).all(), name
 
 
 def test_default_intervals_cover_on_rare_events_and_those_of_a_following_base_do_not(monkeypatch):

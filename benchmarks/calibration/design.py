@@ -71,7 +71,7 @@ class Design:
 
     @property
     def name(self):
-        defaults = Design((), 0)
+        defaults = type(self)((), 0)
         shown = (
             f"{key} {value:.3g}" if isinstance(value, float) else f"{key} {value}"
             for key, value in vars(self).items()
@@ -115,7 +115,7 @@ class Design:
         leaving = max(self.dropout, 1e-9) * np.exp(self.dropout_effect * x)
         limit = np.minimum(entry + rng.standard_exponential(size) / leaving, 1.0)
         frame = pd.DataFrame({"x": x, "group": group, "weight": weight, "entry": entry})
-        frame = frame.assign(**sampling, **self._observe(lifetime, cause, limit, rng))
+        frame = frame.assign(**sampling, **self._observe(lifetime, cause, limit, entry, rng))
         if self.causes:  # a third arm shows the model each cause, which the first two may lack
             third = {"x": 2, "time": 1.0, "event": np.arange(len(self.causes) + 2)}
             frame = pd.concat([frame, pd.DataFrame(third)])
@@ -140,14 +140,15 @@ class Design:
     def options(self):
         return {"weights": "w"} if self.propensity else {}
 
-    def _observe(self, lifetime, cause, limit, rng):
+    def _observe(self, lifetime, cause, limit, entry, rng):
         if self.observation in ("rounded", "grouped"):
             lifetime, limit = np.ceil(lifetime * 12) / 12, np.round(limit * 12) / 12
         time, event = np.minimum(lifetime, limit), lifetime <= limit
         left, right = time - event / 12, np.where(event, time, np.inf)
         if self.observation in ("current status", "visits"):
             gaps = (0, 1.3, 1) if self.observation == "current status" else (0.1, 0.3, 6)
-            visits = rng.uniform(*gaps[:2], (self.size, gaps[2])).cumsum(axis=1).clip(max=1)
+            waits = rng.uniform(*gaps[:2], (self.size, gaps[2])).cumsum(axis=1)
+            visits = (entry[:, None] + waits).clip(max=1)
             left = np.where(visits < lifetime[:, None], visits, 0).max(axis=1)
             right = np.where(visits >= lifetime[:, None], visits, np.inf).min(axis=1)
             event = np.isfinite(right)
@@ -156,7 +157,7 @@ class Design:
     def formula(self):
         outcome = "Surv(entry, time, event)" if self.entry else "Surv(time, event)"
         if self.observation not in ("exact", "rounded"):
-            outcome = "Interval(left, right)"
+            outcome = "Interval(entry, left, right)" if self.entry else "Interval(left, right)"
         if self.causes:
             outcome = "CompetingRisks(time, event)"
         terms = [{None: "1", "arm": "strata(x)"}.get(self.x, "x")]

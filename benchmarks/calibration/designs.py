@@ -1,6 +1,7 @@
 """The designs of the coverage study, by kind. A new design is a new row."""
 
 from .design import HELD_OUT, Design
+from .lifetime import Lifetime
 
 MAIN = ("beta", "Dirichlet")
 COX = ("beta", "gamma", "compound Poisson", "beta-Stacy")
@@ -10,6 +11,7 @@ SMOOTH = TREE + MIXTURES
 CAUSES = ("beta", "observable Dirichlet")
 GROUPS = ("Dirichlet", *TREE, "lognormal mixture")
 BOOTSTRAP = ("bootstrap",)
+HAZARD = ("smooth hazard",)
 LATE = (0.6, 0.8, 1.0)
 
 
@@ -155,6 +157,60 @@ DESIGNS = {
         Design(BOOTSTRAP, 200, hazard=3.0, x="skewed", effect=-0.3),
         Design(BOOTSTRAP, 100, hazard=3.0, x="normal", effect=2.0),
         _rare(BOOTSTRAP, 200, 4, given=0.5, times=LATE),
+    ],
+    "smooth, right censoring": [
+        *(
+            Design(HAZARD, 200, truth, dropout=0.5, x="normal", effect=0.5)
+            for truth in ("bathtub", "two waves", *HELD_OUT)
+        ),
+        Design(HAZARD, 1000, "two waves", dropout=0.5, x="treated", effect=0.5),
+        Design(HAZARD, 20, "bathtub", hazard=0.8, dropout=0.3),
+        Design(HAZARD, 100, hazard=3.0, x="normal", effect=2.0),
+        Design(HAZARD, 200, dropout=0.5, entry="rolling", x="normal", effect=0.5),
+        Design(HAZARD, 400, hazard=1.0, dropout=0.5, x="arm", causes=(0.025,)),
+        Design(
+            HAZARD, 300, "bathtub", hazard=0.7, x="normal", effect=0.5, set_size=15, confounding=0.5
+        ),
+    ],
+    "smooth, intervals": [
+        *(
+            Design(HAZARD, 200, truth, observation=observation, x="normal", effect=0.5)
+            for observation in ("current status", "visits")
+            for truth in ("bathtub", "two waves")
+        ),
+        Design(HAZARD, 200, "hump", dropout=0.5, observation="grouped", x="treated", effect=0.5),
+        *(
+            Design(
+                HAZARD, 200, truth, observation="visits", entry="rolling", x="normal", effect=0.5
+            )
+            for truth in ("bathtub", "late rise")
+        ),
+    ],
+    "smooth, rare events": [
+        *(_rare(HAZARD, 200, events) for events in (0.5, 4)),
+        _rare(HAZARD, 200, 5, truth="bathtub", dropout=1.5),
+        *(_rare(HAZARD, 200, 3, x=x) for x in ("arm", "treated")),
+        _rare(HAZARD, 200, 4, observation="visits"),
+        _rare(HAZARD, 200, 4, given=0.5, times=LATE),
+        _rare(HAZARD, 300, 4, x="treated", set_size=15),
+    ],
+    "smooth, changing effects": [
+        *(
+            Lifetime(HAZARD, 400, dropout=0.5, change=change, tv=True)
+            for change in ("constant", "fading", "crossing")
+        ),
+        Lifetime(HAZARD, 400, "hump", observation="visits", change="fading", tv=True),
+        Lifetime(HAZARD, 100, "rising", dropout=0.5, change="crossing", tv=True),
+    ],
+    "smooth, cure and tails": [
+        *(
+            Lifetime(HAZARD, 300, truth, dropout=0.5)
+            for truth in ("cure", "slow cure", "rising", "falling", "hump", "bathtub")
+        ),
+        *(
+            Lifetime(HAZARD, 400, truth, dropout=0.3, background=True)
+            for truth in ("cure", "falling")
+        ),
     ],
     "held out": [
         design

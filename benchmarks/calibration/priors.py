@@ -5,6 +5,7 @@ Every prior is given in full, as defaults depend on the data.
 
 from functools import partial
 
+import msgspec
 import numpy as np
 import pymc as pm
 from scipy import stats
@@ -12,6 +13,13 @@ from scipy import stats
 import bnpsurv as bs
 from bnpsurv import models
 from bnpsurv.core.bases.distributions import Family
+from bnpsurv.core.data.intake import read
+from bnpsurv.core.data.support import Method
+from bnpsurv.models.predictor.linear import PriorChoices
+from bnpsurv.models.predictor.regression import regression_for
+from bnpsurv.models.smooth.factory import Level, smooth_model
+from bnpsurv.models.smooth.law import SmoothLaw
+from bnpsurv.models.smooth.settings import settings_for
 
 CENSORED, COX, VISITS = "Surv(time, event)", "Surv(time, event) ~ x", "Interval(left, right)"
 BASE, WEIGHT = stats.expon(), pm.Gamma.dist(4, 2)
@@ -29,6 +37,21 @@ def _own_predictor(data):
         process = bs.processes.BetaProcess(2, BASE)
         models.proportional_hazards(CENSORED, data, predictor, process=process)
     return model
+
+
+def _smooth(formula, data):
+    """The knots, the origin and the exposure are fixed, as they would follow the data."""
+    found = read(formula, data, Method("", SmoothLaw.supports))
+    knots, regression = (
+        [0.0, *np.geomspace(0.02, 1.1, 14).tolist(), 2.0],
+        regression_for(found, None, (), False),
+    )
+    fixed = {"knots": knots, "shift": 0.01, "origins": [[0.0, 0.0]], "shares": [[1 / 16] * 16]}
+    fixed |= {"exposure": [(15 * np.gradient(knots)).tolist()], "early": [[0.0] * 16]}
+    settings = settings_for(found, regression, np.zeros((1, 1)), False, None)
+    law = SmoothLaw(found, msgspec.structs.replace(settings, **fixed))
+    terms = [term.prior(PriorChoices(coef_sd=1)) for term in law.predictor.terms]
+    return smooth_model(law, Level(law, 6, 0.25), pm.Gamma.dist(2, 1), terms)
 
 
 CASES = {
@@ -90,6 +113,8 @@ CASES = {
         **COMPONENTS,
     ),
     "exponential": partial(models.exponential_gamma, CENSORED, shape=3, rate=3),
+    "smooth hazard": partial(_smooth, COX),
+    "smooth hazard, intervals and tv": partial(_smooth, f"{VISITS} ~ tv(x)"),
 }
-NEED_NUTS = ("frailty", "own predictor")
+NEED_NUTS = ("own predictor",)
 """`bs.sample` hands these to `pm.sample`."""

@@ -65,9 +65,8 @@ def _quantities(fit, outcome):
     # Draws from the prior would rank uniformly on anything that does not involve the data.
     dead, alive = outcome.upper[:, None] <= TIMES, outcome.time[:, None] > TIMES
     brier = curve**2 @ dead.sum(axis=0) + (1 - curve) ** 2 @ alive.sum(axis=0)
-    names = [
-        name for name in (*fit.law.learned, "beta", "frailty_sd", "slope") if name in fit.group
-    ]
+    scalars = (*fit.law.learned, "beta", "frailty_sd", "slope", "trend", "roughness", "tv_sd")
+    names = [name for name in scalars if name in fit.group]
     parameters = {name: fit.group[name].values.ravel() for name in names}
     return {"early S": curve[:, 0], "late S": curve[:, 1], "Brier score": brier} | parameters
 

@@ -6,10 +6,15 @@ by the curves, or (curve, k).
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from ..numerics.arrays import Array
+
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
+_PANELS = np.linspace(0, 1, 9) ** 2
+_DISCOUNTED_AWAY = 25.0
 
 
 class PathTooLong(ValueError):
@@ -53,6 +58,23 @@ class Curves(ABC):
     @abstractmethod
     def area(self, start: float, ends: Array) -> Array:
         """∫ S(t) / S(start) dt from `start` to each sorted end. A negative start is "before 0"."""
+
+    def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
+        """The same with a factor exp(−rate (t − start)). By parts, it is a mean of plain areas."""
+        origin, parts = max(start, 0.0), []
+        for end in ends:
+            span = min(end - origin, _DISCOUNTED_AWAY / rate)
+            total = np.exp(-rate * span) * self.area(start, np.array([origin + span]))[..., 0]
+            for low, high in pairwise(span * _PANELS):
+                waits = low + (high - low) * (_NODES + 1) / 2
+                weights = rate * np.exp(-rate * waits) * (high - low) / 2 * _WEIGHTS
+                total = total + self.area(start, origin + waits) @ weights
+            parts.append(total)
+        return np.stack(parts, axis=-1)
+
+    def without_background(self) -> "Curves":
+        """The curves of the excess hazard."""
+        return self
 
     def of_cause(self, cause: int) -> "Curves":
         """The curves that one cause's hazard makes alone."""

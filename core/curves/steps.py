@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..numerics.arrays import Array
-from ..numerics.compiling import compiled
-from ..numerics.vector_maths import one_minus_exp
+from ..numerics.compiling import compiled, inlined
+from ..numerics.vector_maths import clamped_exp, one_minus_exp
 from .interface import Curves
 
 LARGEST_JUMP = 1e6
@@ -84,9 +84,9 @@ class StepCurves(Curves):
             result = result - self.weights[:, :, label, None] * totals[:, label][:, index]
         return result
 
-    def _walk(self, start: Any, times: Array, want: _Total) -> Array:
+    def _walk(self, start: Any, times: Array, want: _Total, rate: float = 0.0) -> Array:
         starts, times = np.array(start, float, ndmin=1), np.array(times, float, ndmin=2)
-        return _walk(self.jumps, self.weights, self.causes, starts, times, want)
+        return _walk(self.jumps, self.weights, self.causes, starts, times, want, rate)
 
     def cumulative_hazard(self, times: Array) -> Array:
         distinct, index = np.unique(times, return_inverse=True)
@@ -94,6 +94,9 @@ class StepCurves(Curves):
 
     def area(self, start: float, ends: Array) -> Array:
         return self._walk(start, ends, _Total.AREA)[..., 0]
+
+    def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
+        return self._walk(start, ends, _Total.AREA, rate)[..., 0]
 
     def incidence(self, start: float | Array, times: Array) -> Array:
         if times.ndim > 1:
@@ -128,9 +131,21 @@ def _totals(jumps: Jumps, labels: int, times: Array) -> Array:
     return result
 
 
+@inlined
+def _worth(wait: float, length: float, rate: float) -> float:
+    """The discounted length of a stretch of time."""
+    return clamped_exp(-rate * wait) * one_minus_exp(rate * length) / rate if rate else length
+
+
 @compiled
 def _walk(
-    jumps: Jumps, weights: Array, causes: int, starts: Array, all_times: Array, want: _Total
+    jumps: Jumps,
+    weights: Array,
+    causes: int,
+    starts: Array,
+    all_times: Array,
+    want: _Total,
+    rate: float,
 ) -> Array:
     """Follow each curve from its start through sorted times. Curves may share either."""
     columns = causes if want == _Total.INCIDENCE else 1
@@ -155,10 +170,11 @@ def _walk(
                 fall[i] = one_minus_exp(fall[i])
             totals[:] = 0.0
             i, alive, now = 0, 1.0, max(start, 0.0)
+            origin = now
             for k in range(len(times)):
                 while i < len(time) and time[i] <= times[k]:
                     if want == _Total.AREA:
-                        totals[0] += alive * (time[i] - now)
+                        totals[0] += alive * _worth(now - origin, time[i] - now, rate)
                     else:
                         if want == _Total.HAZARD and time[i] > now:
                             alive = 1.0  # the hazard counts from those alive just before this time
@@ -167,7 +183,7 @@ def _walk(
                 for column in range(len(totals)):
                     result[draw, curve, k, column] = totals[column]
                 if want == _Total.AREA:
-                    result[draw, curve, k, 0] += alive * (times[k] - now)
+                    result[draw, curve, k, 0] += alive * _worth(now - origin, times[k] - now, rate)
     return result
 
 

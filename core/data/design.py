@@ -1,7 +1,7 @@
 """The coding of rows as a design matrix, strata, offsets and clusters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,7 @@ class Rows:
     stratum: Array
     cluster: Array  # negative for a new one
     inputs: Array  # the columns that the user's own terms read
+    matched: Array  # the columns that a life table reads, as numbers or codes; NaN if not given
     fitted: Array  # the row's place in the fitted data; negative for a new one
 
     def __len__(self) -> int:
@@ -85,12 +86,19 @@ class Design:
             cluster, self.clusters = members.codes.astype(np.int64), members.categories.tolist()
         design = self._matrix(columns, positions)
         self.coefficients, self.term_of = self._covariates.names, self._covariates.term_of
+        self.periods = np.reshape(self._covariates.periods, (-1, 2))
+        self.is_stepped = np.isfinite(self.periods).any(axis=1)
+        self.is_smooth = np.array(self._covariates.is_smooth, bool)
+        self.cuts = np.unique(self.periods[np.isfinite(self.periods)])
         self.by_stratum = any(map(is_strata, terms.factors))
         if self.by_stratum:
             self._centres = group_means(design, stratum, unequal)
             design -= self._centres[:, stratum]
         offset, inputs = self._offset_and_inputs(columns, positions)
-        self.rows = Rows(design, offset, stratum, cluster, inputs, np.arange(len(positions)))
+        matched = self._matched(columns, positions)
+        self.rows = Rows(
+            design, offset, stratum, cluster, inputs, matched, np.arange(len(positions))
+        )
         self.has_covariates = bool(len(design) or len(inputs))
 
     def _groups(self, node: Any, positions: Array) -> pd.Categorical:
@@ -120,12 +128,35 @@ class Design:
             _require_finite(node.text, values, positions)
         return [table[: len(offsets)].sum(axis=0), table[len(offsets) :]]
 
+    def _matched(self, columns: Mapping[str, Column], positions: Array) -> Array:
+        names = self.terms.columns("matched")
+        table = np.full((len(names), len(positions)), np.nan)
+        for values, name in zip(table, names, strict=True):
+            if name in columns:
+                values[:] = getattr(columns[name], "codes", columns[name])
+                _require_finite(name, values, positions)
+        return table
+
+    def acts_after(self, starts: Array | float) -> Array:
+        """Whether each coefficient is in force just after each time."""
+        return (self.periods[:, :1] <= starts) & (starts < self.periods[:, 1:])
+
+    def in_period(self, rows: Rows, starts: Array | float) -> Rows:
+        """The rows as they act just after these times.
+
+        Outside its period a stepped column is at its centre, where it adds the same to every row.
+        """
+        if not len(self.cuts):
+            return rows
+        acts = self.acts_after(starts)
+        return replace(rows, design=np.where(acts, rows.design, self.centre[:, None]))
+
     def rows_at(self, covariates: Array, offset: float = 0.0, inputs: ArrayLike = ()) -> Rows:
         """A new row for each stratum."""
         count = len(self.strata)
         design, own = (np.outer(np.array(x), np.ones(count)) for x in (covariates, inputs))
-        new = np.full(count, -1)
-        return Rows(design, np.full(count, offset), np.arange(count), new, own, new)
+        new, unknown = np.full(count, -1), np.full((len(self.rows.matched), count), np.nan)
+        return Rows(design, np.full(count, offset), np.arange(count), new, own, unknown, new)
 
     @cached_property
     def mean(self) -> Array:
@@ -180,7 +211,8 @@ class Design:
     def code(self, columns: Mapping[str, Column], count: int) -> Rows:
         """Code new rows. A row whose cluster is absent or missing belongs to a new one."""
         columns, positions = dict(columns), np.arange(count)
-        for name in self.terms.columns("covariates", "offset", "input", "strata"):
+        needed = self.terms.columns("covariates", "offset", "input", "strata")
+        for name in (*needed, *(set(self.terms.columns("matched")) & columns.keys() - set(needed))):
             if name not in columns:
                 raise ValueError(f"A value is needed for the column {name!r}{self._known(name)}.")
             if (missing := pd.isna(columns[name])).any():
@@ -195,7 +227,8 @@ class Design:
             design -= self._centres[:, stratum]
         offset, inputs = self._offset_and_inputs(columns, positions)
         cluster = self._cluster(columns, count)
-        return Rows(design, offset, stratum, cluster, inputs, np.full(count, -1))
+        matched = self._matched(columns, positions)
+        return Rows(design, offset, stratum, cluster, inputs, matched, np.full(count, -1))
 
     def _known(self, name: str) -> str:
         if name not in self.terms.columns("strata") and not is_text(self._columns[name]):

@@ -84,6 +84,15 @@ def _refuse_ambiguous_conditions(terms: Terms, columns: Mapping[str, Column]) ->
                 )
 
 
+def refuse_empty_periods(design: Design, outcome: Outcome) -> None:
+    first, last = outcome.entry.min(), outcome.at_midpoints().time.max()
+    if len(outside := design.cuts[(design.cuts <= first) | (design.cuts >= last)]):
+        raise ValueError(
+            f"tv() has a cut at {outside[0]:g}, but follow-up runs from {max(first, 0):g} to "
+            f"{last:g}. Cuts are times on the outcome's scale, inside that range."
+        )
+
+
 def refuse_collinear(design: Design, outcome: Outcome) -> None:
     """Each stratum has its own baseline, so only variation among those at risk together counts."""
     rows, names = design.rows, np.array(design.coefficients)
@@ -106,7 +115,7 @@ def refuse_collinear(design: Design, outcome: Outcome) -> None:
         raise ValueError(
             f"No risk set can identify {listing(map(repr, involved), 12)}: those who are at risk "
             "at one time do not differ in it, so the baseline absorbs it. For an effect that "
-            "differs by period, write x:strata(period), and leave out the period's own term."
+            "differs by period, write tv(x, cuts=[…]), and leave out the period's own term."
         )
 
 

@@ -193,11 +193,11 @@ def _as_text(name: str, level: Any) -> str:
         ) from None
 
 
-def read_numbers(name: str, values: Any) -> Array:
+def read_numbers(name: str, values: Any, endless: bool = False) -> Array:
     if np.ndim(values) > 1 or not np.size(values):
         raise ValueError(f"{name} must be a number or a flat, non-empty list of numbers.")
     found = as_numbers(name, Frame({name: np.atleast_1d(values)}).read([name])[name])
-    if (wrong := ~(np.isfinite(found) & (found >= 0))).any():
+    if (wrong := ~((np.isfinite(found) | endless) & (found >= 0))).any():
         raise ValueError(
             f"{name} must be finite and not negative, but has {listing(found[wrong])}."
         )

@@ -11,7 +11,7 @@ from ..numerics.arrays import Array
 from ..numerics.messages import DataWarning, rows_at, warn
 from .columns import Column, as_factor, refuse_rounded_levels, take
 from .design import Design
-from .design_checks import refuse_collinear, refuse_doubtful_factors
+from .design_checks import refuse_collinear, refuse_doubtful_factors, refuse_empty_periods
 from .formula.interpreter import Interpreter
 from .formula.outcome_call import OutcomeCall
 from .formula.parser import parse
@@ -36,30 +36,30 @@ def read(
     inputs: Sequence[str] = (),
     counts: str | None = None,
     weights: str | None = None,
+    matched: Sequence[str] = (),
 ) -> SurvivalData:
     """Check a frame against a formula, and against what the caller's `method` supports.
 
-    `inputs` are further columns, which the user's own terms read.
+    `inputs` are further columns, which the user's own terms read, and `matched` a life table's.
     """
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
     frame = Frame(data)
     syntax = parse(formula, frame.names)
     call = OutcomeCall(syntax.outcome)
-    terms = Terms.of(syntax.terms, "regression" in method.supports, inputs)
+    terms = Terms.of(syntax.terms, "regression" in method.supports, inputs, matched)
     asked = {"weights": weights is not None, "cluster": terms.special["cluster"]}
     refuse_unsupported(method, [feature for feature, is_there in asked.items() if is_there])
     refuse_misleading_terms(syntax, terms)
-    on_the_right = [*columns_in(syntax.terms), *inputs]
+    on_the_right = [*columns_in(syntax.terms), *inputs, *matched]
     if reused := call.exit_columns() & set(terms.columns("covariates", "offset", "input")):
         raise ValueError(
             f"{reused.pop()!r} is the outcome, so it cannot be a covariate: it is not known while "
-            "the subject is at risk. For an effect that changes with time, split follow-up into "
-            "Surv(start, stop, event) rows, and use start."
+            "the subject is at risk. For an effect that changes with time, write tv(x)."
         )
     named = named_columns(counts=counts, weights=weights)
     columns = frame.read(
-        [*syntax.columns, *inputs, *([subject] if subject else []), *named.values()]
+        [*syntax.columns, *inputs, *matched, *([subject] if subject else []), *named.values()]
     )
     empty = frame.empty_rows(columns)
     if empty.all():
@@ -91,8 +91,10 @@ def read(
     kept = {name: columns[name] for name in kept_columns(syntax.terms, terms)}
     refuse_doubtful_factors(terms, kept, outcome.counts)
     design = Design(terms, kept, positions, outcome.counts)
-    refuse_collinear(design, outcome)
-    return SurvivalData(formula, syntax, outcome, kept, design, codes, positions, weighting)
+    found = SurvivalData(formula, syntax, outcome, kept, design, codes, positions, weighting)
+    refuse_empty_periods(design, outcome)
+    refuse_collinear(found.in_periods.design, found.in_periods.outcome)
+    return found
 
 
 def _clusters(terms: Terms, columns: Mapping[str, Column], positions: Array) -> Array | None:

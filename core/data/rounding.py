@@ -25,7 +25,9 @@ def snap(times: Array, observed: Array) -> Array:
     """Move each time onto a sorted observed time that it differs from by rounding error alone."""
     index = np.searchsorted(observed, times * (1 - TIE_TOLERANCE))
     nearest = observed[np.minimum(index, len(observed) - 1)]
-    return np.where(np.abs(nearest - times) <= TIE_TOLERANCE * times, nearest, times)
+    return np.where(
+        (np.abs(nearest - times) <= TIE_TOLERANCE * times) & (times < np.inf), nearest, times
+    )
 
 
 def rounding_error(

@@ -6,6 +6,9 @@ from typing import NamedTuple
 DATA_FEATURES = {
     "intervals": "interval-censored rows",
     "entry": "delayed entry",
+    "intervals after entry": "interval-censored rows with delayed entry",
+    "steps": "tv() with cuts",
+    "smooth effects": "tv() without cuts",
     "causes": "CompetingRisks",
     "offset": "offset()",
     "frailty": "frailty()",
@@ -15,7 +18,9 @@ DATA_FEATURES = {
     "cluster": "cluster()",
 }
 """A method may also support answers: a "density", the "censoring" time's law, "covariate paths",
-the jumps and conditions of a "Lévy" process, or an "own predictor"."""
+the jumps and conditions of a "Lévy" process, an "own predictor", or "extrapolation"."""
+RANKED_FEATURES = DATA_FEATURES.keys() - {"intervals", "intervals after entry", "smooth effects"}
+"""Those that a model built on risk sets can take."""
 
 _NOT_COUNTS = (
     " Sampling weights, propensity weights and clusters need a robust spread, which a likelihood "
@@ -23,6 +28,7 @@ _NOT_COUNTS = (
     "counts= instead: a count of 10 is ten times the evidence, and a weight of 10 is not."
 )
 _ADVICE = {
+    "smooth effects": " In a Cox model with jumps, write steps, as in tv(x, cuts=[90, 180]).",
     "weights": _NOT_COUNTS,
     "cluster": f"{_NOT_COUNTS} For the effect within a cluster, write frailty() in a Cox model.",
 }

@@ -9,14 +9,16 @@ import pandas as pd
 
 from ..numerics.arrays import Array, group_rows
 from ..numerics.messages import PriorWarning, listing, warn
-from .columns import Column, as_factor
+from .columns import Column, as_factor, take
 from .design import Design, Rows
 from .formula.outcome_call import OutcomeCall
 from .formula.parser import Syntax
 from .formula.terms import Terms
 from .formula.tree import Call, Name
 from .outcomes import Outcome
+from .periods import PeriodDesign, split_at
 from .risk_sets import RiskSets
+from .rounding import snap
 from .weighting import Units, Weighting, first_of_each
 
 _MOST_GROUPS = 20
@@ -100,6 +102,37 @@ class SurvivalData:
         return group_rows(self.rows.stratum, len(self.strata))
 
     @cached_property
+    def cuts(self) -> Array:
+        """The design's, moved onto any observed time that they differ from by rounding alone."""
+        return snap(self.design.cuts, self.observed_times)
+
+    def period_starts(self, times: Array) -> Array:
+        """For `Design.in_period`: the start of the period that follows each time."""
+        return np.append(0.0, self.design.cuts)[np.searchsorted(self.cuts, times, "right")]
+
+    @property
+    def in_periods(self) -> "SurvivalData":
+        """The rows as risk sets need them: split at any cuts, with intervals at their midpoints."""
+        return self._in_periods if len(self.design.cuts) or self.outcome.has_intervals else self
+
+    @cached_property
+    def _in_periods(self) -> "SurvivalData":
+        outcome = self.outcome.at_midpoints()
+        if not len(self.design.cuts):
+            return replace(self, outcome=outcome)
+        outcome, row = split_at(outcome, self.cuts, len(self.rows.design))
+        starts = self.period_starts(outcome.entry)
+        return replace(
+            self,
+            outcome=outcome,
+            columns={name: take(column, row) for name, column in self.columns.items()},
+            design=PeriodDesign(self.design, row, starts),
+            subject=self.subject[row],
+            positions=self.positions[row],
+            weighting=self.weighting.of_rows(row),
+        )
+
+    @cached_property
     def risk_sets(self) -> list[RiskSets]:
         """Those of each cause."""
         return self.risk_sets_cut_at(None)
@@ -138,7 +171,14 @@ class SurvivalData:
         """The stratum, start and end of each stretch of follow-up in which nobody is at risk."""
         if not self.outcome.has_entry:
             return []
-        sets, gaps = self.risk_sets[0], []
+        outcome, gaps = self.outcome, []
+        # An interval speaks of the hazard up to its right end.
+        seen = replace(outcome, time=outcome.last_seen)
+        sets = (
+            RiskSets(seen, self.rows.stratum, len(self.strata))
+            if outcome.has_intervals
+            else self.risk_sets[0]
+        )
         for stratum in range(len(self.strata)):
             cells = sets.cells_of(stratum)
             empty = np.concatenate([[False], sets.at_risk[cells] == 0, [False]])
@@ -161,13 +201,14 @@ class SurvivalData:
 
     def grouped(self) -> "SurvivalData | None":
         """The data with a stratum for each combination of covariates, if they are a few groups."""
-        factors = [as_factor(column) for column in self.columns.values()]
-        pairs = zip(self.columns.values(), factors, strict=True)
+        used = self.design.terms.columns("covariates", "strata", "offset", "input")
+        columns = {name: column for name, column in self.columns.items() if name in used}
+        pairs = ((column, as_factor(column)) for column in columns.values())
         discrete = all(isinstance(c, pd.Categorical) or len(f.categories) <= 5 for c, f in pairs)
         if not self.design.has_covariates or not discrete or self.design.clusters:
             return None
-        terms = Terms.of(Call("strata", tuple(map(Name, self.columns))), regression=False)
-        design = Design(terms, self.columns, self.positions, self.outcome.counts)
+        terms = Terms.of(Call("strata", tuple(map(Name, columns))), regression=False)
+        design = Design(terms, columns, self.positions, self.outcome.counts)
         return replace(self, design=design) if len(design.strata) <= _MOST_GROUPS else None
 
     @property
@@ -179,6 +220,9 @@ def features_of(outcome: Outcome, terms: Terms, has_weights: bool) -> set[str]:
     found = {
         "intervals": outcome.has_intervals,
         "entry": outcome.has_entry,
+        "intervals after entry": outcome.has_intervals and outcome.has_entry,
+        "steps": any(terms.varying.values()),
+        "smooth effects": not all(terms.varying.values()),
         "causes": outcome.causes,
         "regression": terms.covariates or terms.special["input"],
         "offset": terms.special["offset"],

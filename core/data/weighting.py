@@ -30,6 +30,10 @@ class Weighting:
     weights: Array | None = None
     clusters: Array | None = None
 
+    def of_rows(self, rows: Array) -> "Weighting":
+        weights, clusters = (x if x is None else x[rows] for x in (self.weights, self.clusters))
+        return Weighting(self.count_column, self.weight_column, weights, clusters)
+
 
 class Units(NamedTuple):
     """What was sampled independently: each row's unit, and the number of copies of each unit."""

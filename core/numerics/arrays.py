@@ -23,8 +23,13 @@ def count_of(draws: Draws) -> int:
     return len(next(iter(draws.values())))
 
 
-def select_draws(draws: Draws, chosen: slice | Array | list[int]) -> Draws:
+def select_draws(draws: Draws, chosen: int | slice | Array | list[int]) -> Draws:
     return {name: values[chosen] for name, values in draws.items()}
+
+
+def stacked(each: Sequence[Draws]) -> Draws:
+    """From one mapping a draw to arrays of (draw, size)."""
+    return {name: np.array([np.ravel(own[name]) for own in each]) for name in each[0]}
 
 
 def group_rows(codes: Array, groups: int) -> list[Array]:

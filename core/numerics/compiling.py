@@ -76,11 +76,15 @@ class _CompileNotice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _CompileNotice())
 
 
+def cores_for(asked: int | None) -> int:
+    return asked or numba.config.NUMBA_NUM_THREADS
+
+
 def in_threads[T, R](
     work: Callable[[T], R], items: Sequence[T], cores: int | None = None
 ) -> Iterator[R]:
     """Map in order over threads. Items must be short, as an interrupt waits for those under way."""
-    cores = min(cores or numba.config.NUMBA_NUM_THREADS, len(items))
+    cores = min(cores_for(cores), len(items))
     if cores <= 1:
         yield from map(work, items)
         return

@@ -7,10 +7,11 @@ instructions, and they are most of the cost of a likelihood. Both are good to ab
 import math
 from typing import Any
 
+import numpy as np
 from numba import extending, types
 
 from .arrays import Array
-from .compiling import allocation_free, inlined, reduction
+from .compiling import allocation_free, compiled, inlined, reduction
 
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52
@@ -96,6 +97,16 @@ def dot(first: Array, second: Array) -> float:
     for i in range(len(first)):
         total += first[i] * second[i]
     return total
+
+
+@compiled
+def dots(first: Array, second: Array) -> Array:
+    """first @ second.T, with each entry rounded the same whatever else is in the call."""
+    result = np.empty((len(first), len(second)))
+    for j in range(len(second)):
+        for i in range(len(first)):
+            result[i, j] = dot(first[i], second[j])
+    return result
 
 
 @reduction

@@ -74,6 +74,7 @@ def bernstein_von_mises(
     obstacles = unconverged([] if exact else problems_of(fit, largest_rhat=LARGEST_RHAT), fit.count)
     if limit := law.parametric_limit():
         return parametric_report(fit, *limit, obstacles)
+    data = data.in_periods
     size, sets = len(data.design.coefficients), data.risk_sets
     if ties == "auto":
         ties = suited_ties(data, law.is_robust)
@@ -98,6 +99,7 @@ def bernstein_von_mises(
         advice={"curve": advice.for_curves(fit, ties)},
         limits=curves.limits,
         time_name=data.time_name,
+        is_smoothed=law.smooths_the_hazard,
     )
     if "coefficients" in report.parts_at_fault:
         report.advice["coefficients"] = advice.for_coefficients(fit, report.coefficients)
@@ -128,7 +130,10 @@ class _Curves:
         by_cause = np.split(fit.law.predictor.coefficients(fit.draws), len(self.classical), 1)
         by_size = np.argsort(-data.sizes, kind="stable")
         for stratum in sorted(by_size[:_MOST_CURVES].tolist()):
-            selection = _mean_row(fit, data.members[stratum][0], data.strata[stratum])
+            first = data.positions[data.members[stratum][0]]
+            selection = _mean_row(
+                fit, np.searchsorted(fit.law.data.positions, first), data.strata[stratum]
+            )
             for cause, (cox, beta) in enumerate(zip(self.classical, by_cause, strict=True)):
                 name = data.strata[stratum] + (f", cause {causes[cause]}" if causes else "")
                 reference = Reference(cox, stratum, fit.law.has_density)
@@ -163,7 +168,8 @@ def _no_reference(fit: Fit, has_covariates: bool) -> str:
             "The theorem does not apply to interval-censored data, where the curve's estimate need "
             "not be normal or converge at the usual rate. Check coverage with simulation_study."
         )
-    if not fit.law.predictor.is_cox or (has_covariates and not fit.law.predictor.names):
+    is_cox = fit.law.predictor.is_cox and not fit.law.has_background
+    if not is_cox or (has_covariates and not fit.law.predictor.names):
         return (
             "The theorem does not apply: it is about the Cox model with fixed coefficients. If you "
             "have an MLE and its information matrix, use normal_limit."
@@ -171,7 +177,7 @@ def _no_reference(fit: Fit, has_covariates: bool) -> str:
     return ""
 
 
-def _mean_row(fit: Fit, member: int, name: str) -> Selection:
+def _mean_row(fit: Fit, member: Any, name: str) -> Selection:
     """Without coefficients, each stratum or group is like any of its members."""
     data = fit.law.data
     row = replace(data.rows[[member]], offset=np.array([data.design.mean_offset]))

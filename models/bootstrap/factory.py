@@ -66,14 +66,15 @@ def bayesian_bootstrap(
     """
     found = read(formula, data, _BOOTSTRAP, missing, subject, counts=counts, weights=weights)
     choices = PriorChoices(coef_sd, coef_prior=coef_prior, within_strata=True)
-    choices.require_coefficients(found)
+    choices.require_terms(found)
     regression = msgspec.structs.asdict(regression_for(found, reference, (), external=False))
     warn_without_events(found)
     found.warn_of_gaps()
     estimate = []
     if found.design.coefficients:
-        warn_of_separation(found)
-        plain, prior = WeightedCox(found), zero_mean_prior(found, None, within_strata=True)
+        pieces = found.in_periods
+        warn_of_separation(pieces)
+        plain, prior = WeightedCox(pieces), zero_mean_prior(pieces, None, within_strata=True)
         mode = prior.near_the_mode(as_density(plain.with_gradient)).mode
         plain.refuse_overflow(mode)
         estimate = mode.tolist()

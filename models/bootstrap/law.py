@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 from ...core.curves.interface import CurveRequest
 from ...core.data.risk_sets import RiskSets
-from ...core.data.support import DATA_FEATURES
+from ...core.data.support import RANKED_FEATURES
 from ...core.data.survival_data import SurvivalData
 from ...core.data.weighting import random_factors
 from ...core.law import FITTED_ROWS, PATH_SEED, GibbsLaw, Hyperpriors, SavedAs, Variable
@@ -37,7 +37,7 @@ class BootstrapLaw(ReferenceLaw):
 
     name = "Bayesian bootstrap"
     saved_as: ClassVar[SavedAs] = name, ReferenceSettings
-    supports = frozenset({*DATA_FEATURES, "covariate paths"} - {"intervals", "frailty"})
+    supports = frozenset({*RANKED_FEATURES, "covariate paths"} - {"frailty"})
     is_robust = True
 
     def __init__(self, data: SurvivalData, settings: ReferenceSettings) -> None:
@@ -60,7 +60,7 @@ class BootstrapLaw(ReferenceLaw):
 
     @cached_property
     def cox(self) -> WeightedCox:
-        return WeightedCox(self.data, self.estimate)
+        return WeightedCox(self.pieces, self.estimate)
 
     @cached_property
     def _robust(self) -> RobustLikelihood:
@@ -83,11 +83,13 @@ class BootstrapLaw(ReferenceLaw):
         return random_factors(keys, units, self.data.units.copies)
 
     def resampled(self, draws: Draws, rows: Array) -> Array:
-        units = self.data.units
+        return self._of_units(draws, self.data.units.of_row[rows])
+
+    def _of_units(self, draws: Draws, units: Array) -> Array:
         if not self.predictor.names:
-            return self._factors(draws, units.of_row[rows])
-        factors = self._factors(draws, np.arange(len(units.copies)))
-        return np.take(self._robust.tilted(factors, draws["beta"]), units.of_row[rows], axis=1)
+            return self._factors(draws, units)
+        factors = self._factors(draws, np.arange(len(self.data.units.copies)))
+        return np.take(self._robust.tilted(factors, draws["beta"]), units, axis=1)
 
     def _seen(
         self,
@@ -100,9 +102,8 @@ class BootstrapLaw(ReferenceLaw):
         request: CurveRequest,
     ) -> Seen:
         """Weights are in units of one subject, as the pseudo-events are."""
-        factors = (
-            self.resampled(draws, sets.order[sets.rows_of(stratum)]) / self._unit_weight[stratum]
-        )
+        units = self.pieces.units.of_row[sets.order[sets.rows_of(stratum)]]
+        factors = self._of_units(draws, units) / self._unit_weight[stratum]
         shape, chance = (
             process.at(draws)[1].item(),
             uniforms(keys, np.array([_BEYOND_STREAM]))[:, 0],
@@ -124,7 +125,7 @@ class SolvedBootstrapLaw(BootstrapLaw, GibbsLaw):
 
     @cached_property
     def prior(self) -> NormalPrior:
-        return zero_mean_prior(self.data, None, within_strata=True).from_point(self.estimate)
+        return zero_mean_prior(self.pieces, None, within_strata=True).from_point(self.estimate)
 
     @cached_property
     def _solver(self) -> Solver:
@@ -134,8 +135,8 @@ class SolvedBootstrapLaw(BootstrapLaw, GibbsLaw):
     def latents(self) -> dict[str, Variable]:
         return super().latents | dict(self.predictor.variables)
 
-    def resampled(self, draws: Draws, rows: Array) -> Array:
-        return self._factors(draws, self.data.units.of_row[rows])
+    def _of_units(self, draws: Draws, units: Array) -> Array:
+        return self._factors(draws, units)
 
     def log_likelihood(self, draws: Draws) -> Array:
         """The step method draws from the posterior itself."""

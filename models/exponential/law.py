@@ -29,6 +29,9 @@ class ExponentialCurves(SmoothCurves):
     def area(self, start: float, ends: Array) -> Array:
         return -np.expm1(-self.rate * (ends - max(start, 0.0))) / self.rate
 
+    def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
+        return ExponentialCurves(self.rate + rate).area(start, ends)
+
 
 class ExponentialSettings(schema.Part, frozen=True):
     shape: schema.Positive
@@ -40,7 +43,7 @@ class ExponentialLaw(GibbsLaw):
 
     name = "exponential"
     saved_as = name, ExponentialSettings
-    supports = frozenset({"entry", "fractions", "density"})
+    supports = frozenset({"entry", "fractions", "density", "extrapolation"})
     step_name = "exponential_gamma"
     has_gradient = independent = True
 

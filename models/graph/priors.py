@@ -1,6 +1,7 @@
 """Priors that users give as a `.dist()`, for PyMC and for the samplers that need no graph."""
 
 import threading
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pytensor.tensor import TensorVariable
 from ...core.bases.distributions import Base
 from ...core.numerics.arrays import Array, Draws
 from ...core.parameters import LEARNED, Learned, positive
-from ...samplers.spec import CompiledPrior
+from ...samplers.spec import CompiledPrior, ShrunkPrior
 from ...samplers.steps import INTERPRETED
 from .distributions import describe_distribution, is_random
 
@@ -85,6 +86,42 @@ class _LogNormalPrior(PositivePrior):
 
     def log_density(self, z: Array) -> Array:
         return normal_log_density(z - self.start, self.sd)
+
+
+class GammaPrior(PositivePrior):
+    """A default, whose density needs no graph."""
+
+    def __init__(self, name: str, shape: float, rate: float) -> None:
+        self.name, self.given = name, pm.Gamma.dist(shape, rate)
+        self.shape, self.rate, self.start = shape, rate, np.log([shape / rate])
+
+    def describe(self) -> dict[str, str]:
+        return {self.name: f"Gamma({self.shape:.4g}, {self.rate:.4g})"}
+
+    def log_density(self, z: Array) -> Array:
+        return self.shape * z[..., 0] - self.rate * np.exp(z[..., 0].clip(max=100))
+
+
+@dataclass
+class NotCentred(ShrunkPrior):
+    """`dims` are those of the effects. With `by_group`, the first of them is the sd's too."""
+
+    name: str
+    sd: PositivePrior
+    layout: tuple[int, int, int]
+    dims: tuple[str, ...]
+    by_group: bool = False
+
+    def describe(self) -> dict[str, str]:
+        return self.sd.describe()
+
+    def add_to_model(self) -> dict[str, Any]:
+        given = change_dist_size(self.sd.given, self.layout[: self.by_group])
+        sd = add_variable(self.sd.name, given, self.dims[: self.by_group] or None)
+        effects = pt.shape_padright(sd, len(self.dims) - sd.ndim) * pm.Normal(
+            f"{self.name}_z", dims=self.dims
+        )
+        return {self.name: pm.Deterministic(self.name, effects, dims=self.dims)}
 
 
 class LearnedPriors(dict[str, PositivePrior]):

@@ -57,7 +57,8 @@ def hazard_spec(
         )
     # A term whose level is not known cannot be checked for the pull below.
     is_plain = all(term.is_centred for term in terms)
-    ranks = is_reference and (len(data.strata) > 1 or data.outcome.has_entry or not is_plain)
+    pieces = data.in_periods
+    ranks = is_reference and (len(data.strata) > 1 or pieces.outcome.has_entry or not is_plain)
     choices = choices._replace(within_strata=is_family or ranks, has_other_terms=len(terms) > 1)
     priors = [term.prior(choices) for term in terms]
     slopes = next((prior for prior in priors if isinstance(prior, CoefficientPrior)), None)
@@ -80,9 +81,9 @@ def hazard_spec(
     data.warn_of_gaps()
     _warn_of_jump_bias(law)
     if slopes:
-        warn_of_separation(data)
+        warn_of_separation(pieces)
         if law.by_ranks:
-            _warn_of_ties_in_small_sets(data)
+            _warn_of_ties_in_small_sets(pieces)
         elif is_plain and not law.learned:
             others = {name: np.zeros((1, *v.shape)) for name, v in law.variables.items()}
             pull = law.pull_at(slopes.mode, slopes.covariance, others)

@@ -14,7 +14,7 @@ from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED
 from ...core.parameters import Learnable, Piecewise
 from ..graph.assembly import add_law, build_model
-from ..predictor.custom import CustomTerm
+from ..predictor.custom import CustomTerm, inputs_of
 from ..predictor.given_prior import CoefPrior
 from ..predictor.linear import PriorChoices
 from ..predictor.regression import ReferenceRow, regression_for
@@ -53,7 +53,8 @@ def neutral_to_the_right(
     ----------
     formula
         Such as "Surv(time, event) ~ age + arm + strata(site)". The outcome may have entry times
-        or be `CompetingRisks`, and the terms may include `offset(x)` and `frailty(cluster)`.
+        or be `CompetingRisks`, and the terms may include `offset(x)`, `frailty(cluster)` and
+        `tv(x, cuts=[…])`.
     data
         A pandas or polars frame, or a dict of arrays.
     process
@@ -242,11 +243,7 @@ def _read(
     subject: str | None,
     missing: Missing,
 ) -> SurvivalData:
-    is_list = isinstance(terms, Sequence) and all(isinstance(own, CustomTerm) for own in terms)
-    if not is_list or any(isinstance(own.columns, str) for own in terms):
-        raise TypeError(f"terms takes a list of bs.CustomTerm, with lists of columns: {terms!r}.")
-    inputs = [name for own in terms for name in own.columns]
-    return read(formula, data, method, missing, subject, inputs, counts, weights)
+    return read(formula, data, method, missing, subject, inputs_of(terms), counts, weights)
 
 
 def hazard_model(
@@ -256,8 +253,6 @@ def hazard_model(
     reference: ReferenceRow | None = None,
     terms: Sequence[CustomTerm] = (),
 ) -> pm.Model:
-    if choices.frailty_sd is not None and not data.design.clusters:
-        raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
-    choices.require_coefficients(data)
+    choices.require_terms(data)
     regression = regression_for(data, reference, terms, external=False)
     return build_model(hazard_spec(data, process, regression, choices))

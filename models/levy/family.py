@@ -46,9 +46,9 @@ class FamilyLaw(HazardLaw):
         return super().describe() | {"base": base, "added": pseudo_events.describe(self.rule)}
 
     def _origins(self) -> list[Origin]:
-        rows, emphasis = self.data.rows, self.data.design.emphasis
+        rows, emphasis = self.pieces.rows, self.pieces.design.emphasis
         offset = self.settings.reference_offset
-        weights = emphasis * self.data.outcome.events
+        weights = emphasis * self.pieces.outcome.events
         pivot = np.average(rows.design, 1, weights) if weights.any() else self.reference
         estimate = np.reshape(self.settings.estimate, (self.causes, len(pivot)))
         lift = estimate @ (pivot - self.reference)[:, None]
@@ -75,7 +75,7 @@ class FamilyLaw(HazardLaw):
     def _exposure(self) -> tuple[Array, ...]:
         """Distinct times; at each, the weight that leaves less that which enters, and deaths;
         and the places of the tied deaths and of the others."""
-        outcome = self.data.outcome
+        outcome = self.pieces.outcome
         weights = np.exp(self._estimated_predictor.clip(max=WIDEST_PREDICTOR)).sum(axis=0)
         weights *= outcome.counts
         times, index = np.unique([outcome.entry.clip(0), outcome.time], return_inverse=True)

@@ -11,16 +11,14 @@ from ...core.curves.interface import CurveRequest, Curves
 from ...core.curves.steps import Jumps, StepCurves, merge
 from ...core.data.design import Rows
 from ...core.data.risk_sets import RiskSets
-from ...core.data.support import DATA_FEATURES
+from ...core.data.support import RANKED_FEATURES
 from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED, Conditions, Law, SavedAs
 from ...core.likelihoods.jump_density import COMPOUND
 from ...core.likelihoods.ranks import RankLikelihood
 from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws
-from ...core.numerics.messages import listing
 from ...core.numerics.streams import path_keys
 from ...core.parameters import described
-from ...samplers.spec import LIKELIHOOD
 from ..predictor.linear import LinearPredictor, Origin, RowLikelihood
 from ..predictor.regression import terms_of
 from .conditions import check_conditions
@@ -32,7 +30,6 @@ from .processes import LevyProcess
 from .settings import HazardSettings, process_from
 
 _MOST_CELLS = 20_000_000
-_TAKEN = (PATH_SEED, LIKELIHOOD, "chain", "draw", "time", "curve", "survival", "coef", "cluster")
 _BATCH_VALUES = 2_000_000
 _PULL_REACH = 2.0  # standard errors, so that a cliff beside the estimate is seen
 
@@ -45,9 +42,7 @@ class HazardLaw(Law):
 
     name = "neutral to the right"
     saved_as: ClassVar[SavedAs] = name, HazardSettings
-    supports = frozenset(
-        {*DATA_FEATURES, "Lévy", "covariate paths"} - {"intervals", "weights", "cluster"}
-    )
+    supports = frozenset({*RANKED_FEATURES, "Lévy", "covariate paths"} - {"weights", "cluster"})
     by_ranks = False
     predictor: LinearPredictor
 
@@ -64,14 +59,11 @@ class HazardLaw(Law):
                 f"The prior's breaks, in all strata and causes, number {cells:,}; the limit is "
                 f"{_MOST_CELLS:,}."
             )
-        self.risk_sets = data.risk_sets_cut_at(process.breaks) if cells else data.risk_sets
-        self.predictor = LinearPredictor(data, terms_of(data, settings), self._origins())
-        names = [*_TAKEN, *self.learned, *(n for t in self.predictor.terms for n in t.variables)]
-        if twice := {name for name in names if names.count(name) > 1}:
-            raise ValueError(
-                f"The name {listing(map(repr, twice))} is taken. Give your variable another; one "
-                "that is made from a field lets a class be used twice."
-            )
+        self.pieces = pieces = data.in_periods
+        self.work_per_row = 1 + len(data.cuts)
+        self.risk_sets = pieces.risk_sets_cut_at(process.breaks) if cells else pieces.risk_sets
+        self.predictor = LinearPredictor(pieces, terms_of(data, settings), self._origins())
+        self.predictor.refuse_taken_names(self.learned)
 
     def describe(self) -> dict[str, str]:
         parts = self.process.describe()
@@ -79,16 +71,11 @@ class HazardLaw(Law):
             parts |= described(subclass.fields)
         if self.by_ranks and self.predictor.terms:
             parts["likelihood"] = "effects from the ranks (Cox's, if untied); curves given those"
-        if self.data.design.by_stratum:
-            return parts | {"baseline at": "each stratum's mean row"}
-        names = [*self.data.design.coefficients, *self.data.design.terms.columns("input")]
-        pairs = zip(names, [*self.reference, *self.settings.reference_inputs], strict=True)
-        reference = ", ".join(f"{name} = {value:.4g}" for name, value in pairs)
+        reference = self.settings.reference_in_words(self.data)
         return parts | ({"baseline at": reference} if reference else {})
 
     def default_rows(self) -> tuple[Rows, list[str]]:
-        offset, inputs = self.settings.reference_offset, self.settings.reference_inputs
-        return self.data.design.rows_at(self.reference, offset, inputs), self.data.strata
+        return self.settings.reference_rows(self.data), self.data.strata
 
     def _origins(self) -> list[Origin]:
         offset = np.full(len(self.data.strata), self.settings.reference_offset)
@@ -138,6 +125,15 @@ class HazardLaw(Law):
     def curves(
         self, draws: Draws, rows: Rows, request: CurveRequest, cox_only: bool = False
     ) -> StepCurves:
+        if not len(self.data.cuts):
+            return self._unchanging(draws, rows, request, cox_only)
+        starts = np.append(0.0, self.data.cuts)
+        each = rows[np.repeat(np.arange(len(rows)), len(starts))]
+        return self._changing(draws, each, starts, request, cox_only)
+
+    def _unchanging(
+        self, draws: Draws, rows: Rows, request: CurveRequest, cox_only: bool
+    ) -> StepCurves:
         """The jumps are labelled by cause, and go as far as the curves of these rows need them."""
         stratum = int(rows.stratum[0])
         parts, limits, level = [], [], self._level(draws, stratum)
@@ -160,21 +156,31 @@ class HazardLaw(Law):
         return StepCurves(reduce(merge, parts), weights, self.causes, np.min(limits, axis=0))
 
     def curve_along(self, draws: Draws, rows: Rows, starts: Array, request: CurveRequest) -> Curves:
-        """Each jump takes the weight of the row that is in force at its time."""
-        each = self.curves(draws, rows, request)
+        changes = np.union1d(starts, self.data.cuts)
+        in_force = rows[np.searchsorted(starts, changes, "right") - 1]
+        return self._changing(draws, in_force, changes, request, False)
+
+    def _changing(
+        self, draws: Draws, rows: Rows, starts: Array, request: CurveRequest, cox_only: bool
+    ) -> StepCurves:
+        """Each curve has a row for each start. A jump takes the weight of the one in force."""
+        count = len(rows) // len(starts)
+        rows = self.data.design.in_period(rows, np.tile(self.data.period_starts(starts), count))
+        each = self._unchanging(draws, rows, request, cox_only)
         label = each.jumps.label + self.causes * np.searchsorted(starts[1:], each.jumps.time)
         jumps = each.jumps._replace(label=label.astype(np.int16))
-        weights = each.weights.reshape(count_of(draws), 1, -1)
+        weights = each.weights.reshape(count_of(draws), count, -1)
         return StepCurves(jumps, weights, self.causes, each.known_until)
 
     def baseline_jumps(self, draws: Draws, stratum: int, request: CurveRequest) -> Jumps:
         curves = self.curves(draws, self.default_rows()[0][[stratum]], request, cox_only=True)
         jumps, weights = curves.jumps, curves.weights
-        return jumps._replace(size=jumps.size * weights[jumps.draw, 0, jumps.label])
+        size = jumps.size * weights[jumps.draw, 0, jumps.label]
+        return jumps._replace(size=size, label=jumps.label % self.causes)
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         jumps = expected_jumps(self._baseline(stratum, 0, request), draws, request)
-        return self.causes * (len(self.data.members[stratum]) + jumps)
+        return self.causes * (len(self.pieces.members[stratum]) + jumps)
 
     def _learned_weight(self, draws: Draws) -> Array | float:
         tilt = self.process.at(draws)[1]
@@ -213,7 +219,7 @@ class HazardLaw(Law):
         values, vectors = np.linalg.eigh(covariance / np.outer(se, se))
         root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
         points, gaps = centre + _PULL_REACH * se * np.concatenate([root, -root]), []
-        for part in batches(len(points), _BATCH_VALUES // len(self.data)):
+        for part in batches(len(points), _BATCH_VALUES // len(self.pieces)):
             draws = select_draws(others, [0] * len(points[part])) | {"beta": points[part]}
             ranked = self.predictor.log_likelihood(draws, self._ranks)
             gaps.append(self.log_likelihood(draws) - ranked)

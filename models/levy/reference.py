@@ -45,7 +45,7 @@ class ReferenceLaw(HazardLaw):
         return parts
 
     def _origins(self) -> list[Origin]:
-        rows, (design, offset) = self.data.rows, stratum_means(self.data)
+        rows, (design, offset) = self.pieces.rows, stratum_means(self.pieces)
         estimate = np.reshape(self.settings.estimate, (self.causes, len(design)))
         means = estimate @ design + offset
         eta = np.nan_to_num(estimate @ rows.design + rows.offset - means[:, rows.stratum])

@@ -12,7 +12,7 @@ from ...core.law import Variable
 from ...core.likelihoods.ranks import RankLikelihood
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.messages import listing
-from ...core.numerics.vector_maths import add_product
+from ...core.numerics.vector_maths import add_product, dots
 from ...samplers.log_density import LogDensity
 from .informative import InformativePrior
 from .linear import LinearPredictor, PriorChoices, Term, stratum_means
@@ -25,7 +25,7 @@ class Coefficients(Term):
     is_cox = True
 
     def __init__(self, data: SurvivalData) -> None:
-        self.data, names = data, data.design.coefficients
+        self.data, names = data.in_periods, data.design.coefficients
         self.names = [f"{n} (cause {c})" for c in data.outcome.causes for n in names] or names
         self.variables = {"beta": Variable({"coef": self.names}, title="coefficients")}
 
@@ -40,9 +40,12 @@ class Coefficients(Term):
         add_product(eta, np.array(draws["beta"][:, self._of(cause)], float, order="C"), rows.design)
 
     def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        slope = np.zeros(len(self.names))
-        slope[self._of(cause)] = np.einsum("ij,j->i", rows.design, by_row)
-        return {"beta": slope}
+        return {"beta": self.gradients(draws, rows, cause, by_row[None])["beta"][0]}
+
+    def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+        slopes = np.zeros((len(by_row), len(self.names)))
+        slopes[:, self._of(cause)] = dots(by_row, rows.design)
+        return {"beta": slopes}
 
     def prior(self, choices: PriorChoices) -> CoefficientPrior:
         """It starts at the mode that the ranks give."""

@@ -56,6 +56,13 @@ class CustomTerm(Extensible, ABC):
         return slopes
 
 
+def inputs_of(terms: Sequence[CustomTerm]) -> list[str]:
+    is_list = isinstance(terms, Sequence) and all(isinstance(own, CustomTerm) for own in terms)
+    if not is_list or any(isinstance(own.columns, str) for own in terms):
+        raise TypeError(f"terms takes a list of bs.CustomTerm, with lists of columns: {terms!r}.")
+    return [name for own in terms for name in own.columns]
+
+
 class SavedTerm(schema.Part, frozen=True):
     """`draws` are from its prior. A class that was changed would give other values at them."""
 

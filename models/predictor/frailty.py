@@ -1,8 +1,5 @@
 """The term of a normal log frailty for each cluster, which acts on all causes alike."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -15,10 +12,11 @@ from ...core.law import PATH_SEED, Variable
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys, uniforms
 from ...samplers.spec import Prior
-from ..graph.priors import PositivePrior
+from ..graph.priors import NotCentred, PositivePrior
 from .linear import PriorChoices, Term
 
 _MOST_SHOWN_CLUSTERS = 20
+_MOST_RELATED = 150  # clusters; among more, each is a small part of every risk set
 _NEW_CLUSTER_STREAM = -2
 
 
@@ -45,16 +43,8 @@ class Frailty(Term):
 
     def prior(self, choices: PriorChoices) -> Prior:
         given = pm.HalfNormal.dist(1.0) if choices.frailty_sd is None else choices.frailty_sd
-        return _NotCentred(PositivePrior("frailty_sd", pt.as_tensor(given)))
-
-
-@dataclass
-class _NotCentred(Prior):
-    sd: PositivePrior
-
-    def describe(self) -> dict[str, str]:
-        return self.sd.describe()
-
-    def add_to_model(self) -> dict[str, Any]:
-        effects = self.sd.add_to_model()["frailty_sd"] * pm.Normal("frailty_z", dims="cluster")
-        return {"frailty": pm.Deterministic("frailty", effects, dims="cluster")}
+        count = self.variables["frailty"].shape[0]
+        layout = (1, 1, count) if count <= _MOST_RELATED else (1, count, 1)
+        return NotCentred(
+            "frailty", PositivePrior("frailty_sd", pt.as_tensor(given)), layout, ("cluster",)
+        )

@@ -10,9 +10,12 @@ import numpy as np
 
 from ...core.data.design import Rows, group_means
 from ...core.data.survival_data import SurvivalData
-from ...core.law import Effects
-from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws
-from ...samplers.spec import Prior
+from ...core.law import PATH_SEED, Effects
+from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws, stacked
+from ...core.numerics.messages import listing
+from ...samplers.spec import LIKELIHOOD, Prior
+
+_TAKEN = (PATH_SEED, LIKELIHOOD, "chain", "draw", "time", "curve", "survival", "coef", "cluster")
 
 
 class PriorChoices(NamedTuple):
@@ -21,6 +24,7 @@ class PriorChoices(NamedTuple):
     coef_sd: float | Mapping[str, float] | None = None
     frailty_sd: Any = None
     coef_prior: Any = None
+    tv_sd: Any = None
     supplied: Any = None
     within_strata: bool = False
     has_other_terms: bool = False
@@ -33,7 +37,9 @@ class PriorChoices(NamedTuple):
             else self.coef_prior is not None
         )
 
-    def require_coefficients(self, data: SurvivalData) -> None:
+    def require_terms(self, data: SurvivalData) -> None:
+        if self.frailty_sd is not None and not data.design.clusters:
+            raise ValueError("frailty_sd needs a frailty(cluster) term in the formula.")
         if self.has_coef_prior and not data.design.coefficients:
             raise ValueError("coef_prior needs a covariate, and this formula has none.")
 
@@ -63,6 +69,11 @@ class Term(Effects, ABC):
     def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
         """For one draw: a function's gradient in the variables, from that in the rows' η."""
 
+    def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+        """The same for all draws. `by_row` is (draw, row), and each result (draw, size)."""
+        each = enumerate(by_row)
+        return stacked([self.gradient(select_draws(draws, [k]), rows, cause, x) for k, x in each])
+
 
 type RowLikelihood = Callable[[Array, Draws, Array], Array]
 """One cause's log likelihood, of η in the order of its risk sets; see `RankLikelihood`."""
@@ -80,6 +91,14 @@ class LinearPredictor(Effects):
         self.has_funnel = any(term.has_funnel for term in terms)
         self.uncentred = [term for term in terms if not term.is_centred]
 
+    def refuse_taken_names(self, of_the_law: Iterable[str]) -> None:
+        names = [*_TAKEN, *of_the_law, *(name for term in self.terms for name in term.variables)]
+        if twice := {name for name in names if names.count(name) > 1}:
+            raise ValueError(
+                f"The name {listing(map(repr, twice))} is taken. Give your variable another; one "
+                "that is made from a field lets a class be used twice."
+            )
+
     def coefficients(self, draws: Draws) -> Array:
         parts = [term.coefficients(draws) for term in self.terms]
         return np.hstack([super().coefficients(draws), *parts])
@@ -90,7 +109,7 @@ class LinearPredictor(Effects):
         parts = batches(count, 1_000_000 // len(rows)) if others else ()
         return sum(sum_of(others, select_draws(draws, p), rows).sum(axis=0) for p in parts) / count
 
-    def _centred(self, rows: Rows, cause: int) -> Rows:
+    def centred(self, rows: Rows, cause: int) -> Rows:
         design, offset = self.origins[cause]
         design = design if design.shape[1] == 1 else np.take(design, rows.stratum, axis=1)
         return replace(rows, design=rows.design - design, offset=rows.offset - offset[rows.stratum])
@@ -98,13 +117,13 @@ class LinearPredictor(Effects):
     @cached_property
     def _sorted_rows(self) -> list[Rows]:
         rows = self.data.rows
-        return [self._centred(rows[sets.order], k) for k, sets in enumerate(self.data.risk_sets)]
+        return [self.centred(rows[sets.order], k) for k, sets in enumerate(self.data.risk_sets)]
 
     def of(self, draws: Draws, rows: Rows, cox_only: bool = False) -> Array:
         """η as (draw, row, cause). The rows' offset may differ by draw."""
         terms, parts = [term for term in self.terms if term.is_cox or not cox_only], []
         for cause in range(len(self.origins)):
-            own = self._centred(rows, cause)
+            own = self.centred(rows, cause)
             parts.append(sum_of(terms, draws, own, cause, own.offset))
         return np.stack(parts, axis=-1)
 

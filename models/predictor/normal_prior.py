@@ -65,6 +65,9 @@ class NormalPrior(CoefficientPrior):
     def gradient(self, z: Array, slope: Array) -> Array:
         return slope @ self.basis - z / self.sd**2
 
+    def gradients(self, z: Array, slopes: Array) -> Array:
+        return self.gradient(z, slopes)
+
     @property
     def mode(self) -> Array:
         return self.basis @ self.start

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Meta
 
 from ...core import schema
+from ...core.data.design import Rows
 from ...core.data.frames import Frame, FrameLike
 from ...core.data.survival_data import SurvivalData
 from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, counted_quantile
@@ -30,6 +31,18 @@ class Regression(schema.Part, frozen=True, kw_only=True):
     external: bool
     reference_inputs: schema.ByCoefficient = msgspec.field(default_factory=list)
     terms: Annotated[tuple[SavedTerm, ...], Meta(max_length=100)] = ()
+
+    def reference_rows(self, data: SurvivalData) -> Rows:
+        """One for each stratum."""
+        covariates = np.array(self.reference)
+        return data.design.rows_at(covariates, self.reference_offset, self.reference_inputs)
+
+    def reference_in_words(self, data: SurvivalData) -> str:
+        if data.design.by_stratum:
+            return "each stratum's mean row"
+        names = [*data.design.coefficients, *data.design.terms.columns("input")]
+        pairs = zip(names, [*self.reference, *self.reference_inputs], strict=True)
+        return ", ".join(f"{name} = {value:.4g}" for name, value in pairs)
 
 
 def terms_of(data: SurvivalData, settings: Regression) -> list[Term]:
@@ -74,6 +87,11 @@ def _reference_row(
         raise ValueError(
             "With an effect that differs by stratum, each baseline is at its stratum's mean row. "
             "Leave reference unset, and pass new data to get the curve at other covariates."
+        )
+    if len(design.cuts):
+        raise ValueError(
+            "With an effect in steps, the baseline is at the mean row. Leave reference unset, and "
+            "pass new data to get the curve at other covariates."
         )
     if isinstance(reference, list | tuple | np.ndarray):
         row = np.array(reference, dtype=float)

@@ -106,7 +106,7 @@ def decode(record: schema.Record, outcomes: Array, columns: Array) -> Law:
 def _data(record: schema.Record, outcomes: Array, columns: Array) -> SurvivalData:
     syntax = parse(record.formula, record.names)
     OutcomeCall(syntax.outcome)
-    terms = Terms.of(syntax.terms, record.regression, record.inputs)
+    terms = Terms.of(syntax.terms, record.regression, record.inputs, record.matched)
     needed = set(kept_columns(syntax.terms, terms))
     require(needed <= record.levels.keys(), "its formula lacks columns")
     held = {
@@ -174,7 +174,7 @@ def _outcome(
     event = status > 0
     require(np.isfinite(time) & (time >= 0) & (upper >= time), "its times are impossible")
     require(np.isfinite(upper) == event, "its times do not match its events")
-    entered = (entry >= 0) & np.where(event, entry < time, entry <= time)
+    entered = (entry >= 0) & (entry <= time) & (entry < upper)
     require(entered.all() or (entry == NO_ENTRY).all(), "its entry times are impossible")
     return Outcome(entry, time, upper, status, tuple(record.causes))
 

@@ -47,6 +47,19 @@ def wrapped(count: int, what: str) -> tuple[Plot, list[Any]]:
     return collection, list(axes.flat[:count])
 
 
+def refuse_many_curves(count: int) -> None:
+    if count > len(COLORS):
+        raise ValueError(
+            f"{count} curves are too many to plot. Choose up to {len(COLORS)} with newdata."
+        )
+
+
+def mark_ends(plot: Any, ends: Any) -> None:
+    """Show where follow-up stops, in a plot that goes past it."""
+    for index, end in enumerate(np.unique(ends)):
+        plot.axvline(end, color="0.4", lw=0.9, ls=":", label=None if index else "End of follow-up")
+
+
 def literal(text: object) -> str:
     """A user's text as Matplotlib must get it to show it unchanged.
 

@@ -15,7 +15,7 @@ from ..classical import classical_curve, group_of
 from ..fit import FitLike
 from ..newdata import NewData
 from ..query import Query, default_times
-from .canvas import COLORS, SHADE, Plot, literal, panels
+from .canvas import COLORS, SHADE, Plot, literal, mark_ends, panels, refuse_many_curves
 
 _MOST_MARKS = 300
 
@@ -43,6 +43,7 @@ def plot_survival(
     at_risk: bool = True,
     until: float | None = None,
     given: float | None = None,
+    relative: bool = False,
 ) -> Plot:
     """Plot the posterior median of S(t) with a credible band.
 
@@ -61,9 +62,14 @@ def plot_survival(
         Where to stop. By default each curve stops at the end of its own follow-up.
     given
         Condition on survival past this time.
+    relative
+        Plot `relative_survival`, which has no classical estimate here.
     """
-    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given)
-    return _plot(Query(fit, newdata, given), functionals.survival, style)
+    style = _Style(
+        prob, simultaneous, paths, classical and not relative, censoring, at_risk, until, given
+    )
+    functional = functionals.relative_survival if relative else functionals.survival
+    return _plot(Query(fit, newdata, given), functional, style)
 
 
 def plot_cumulative_hazard(
@@ -104,10 +110,7 @@ def plot_cumulative_incidence(
 
 def _plot(query: Query, functional: Callable[..., xr.DataArray], style: _Style) -> Plot:
     labels, data = query.selection.labels, query.fit.law.data
-    if len(labels) > len(COLORS):
-        raise ValueError(
-            f"{len(labels)} curves are too many to plot. Choose up to {len(COLORS)} with newdata."
-        )
+    refuse_many_curves(len(labels))
     end = float(query.follow_up.max() if style.until is None else style.until)
     ends = query.follow_up if style.until is None else np.full(len(labels), end)
     observed = default_times(query.fit, query.start, end, 300)
@@ -138,18 +141,20 @@ def _plot(query: Query, functional: Callable[..., xr.DataArray], style: _Style) 
                 plot.plot(curve["time"], found[1][:, column], "--", **line)
     for plot, cause in zip(axes[0], draws["cause"].values, strict=True):
         plot.set_xlabel(literal(data.time_name))
+        mark_ends(plot, query.follow_up[ends > query.follow_up])
         plot.set_xlim(query.start, end + 0.02 * (end - query.start))
         plot.set_title(literal(f"cause {cause}") if cause else "", fontsize="medium")
         plot.tick_params(labelbottom=True)
     since = "" if style.given is None else f", given survival to {style.given:g}"
     title = str(draws.name).replace("_", " ").replace("survival", "survival probability")
     axes[0, 0].set_ylabel(title.capitalize() + since)
-    axes[0, 0].set_ylim(0, 1.02 if draws.name == "survival" else None)
+    axes[0, 0].set_ylim(0, 1.02 if "survival" in str(draws.name) else None)
     if overlay:
         axes[0, -1].plot([], [], "--", color="0.3", lw=1, label=overlay)
     kind = "simultaneous" if style.simultaneous else "pointwise"
     source = "Prior" if query.fit.is_prior else "Posterior"
-    heading = f"{source} median, {100 * style.prob:g}% {kind} band\n{query.selection.note}".strip()
+    note = literal(query.selection.note)
+    heading = f"{source} median, {100 * style.prob:g}% {kind} band\n{note}".strip()
     small = {"fontsize": "small", "title_fontsize": "small"}
     axes[0, -1].legend(title=heading, frameon=False, alignment="left", **small)
     for table, plot in zip(axes[1] if tabulate else (), axes[0], strict=False):

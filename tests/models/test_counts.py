@@ -115,7 +115,7 @@ def test_billions_of_intervals_are_not_expanded(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in FACTORIES if n not in (*WHOLE_ONLY[1:], "exponential")]
+    "name", [n for n in FACTORIES if n not in (*WHOLE_ONLY[1:], "exponential", "smooth hazard")]
 )
 def test_billions_of_subjects_give_the_product_limit(name):
     data = {"t": [1, 1, 2, 2], "e": [1, 0, 1, 0], "n": [1e9, 1e9, 2e9, 6e9]}

@@ -59,7 +59,11 @@ def test_given_is_a_ratio_under_a_prior_of_ones_own(leukemia, name):
     if name == "bootstrap":
         pytest.skip("its base is always the reference prior's")
     factory, base = FACTORIES[name], stats.expon(scale=20)
-    prior = {"exponential": {}, "beta-Stacy": {"process": bs.processes.BetaStacyProcess(1, base)}}
+    prior = {
+        "exponential": {},
+        "smooth hazard": {},
+        "beta-Stacy": {"process": bs.processes.BetaStacyProcess(1, base)},
+    }
     fit = quick(factory(FORMULA, leukemia, **prior.get(name, {"base": base})), 12)
     curves = bs.survival(fit, [3, 15], ARMS)
     np.testing.assert_allclose(bs.survival(fit, 15, ARMS, given=3), curves[..., 1] / curves[..., 0])

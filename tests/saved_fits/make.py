@@ -20,6 +20,9 @@ ARMS = ("leukemia", "Surv(weeks, relapse) ~ arm")
 GROUPS = ("melanoma", "Surv(days, status == 1) ~ ulc")
 CAUSES = ("melanoma", "CompetingRisks(days, status, censored=2) ~ ulc")
 CLUSTERS = ("kidney", "Surv(time, status) ~ sex + age + cluster(id)")
+LIFE_TABLE = bs.LifeTable(
+    {"age": [30, 60, 30], "prior": [0, 0, 10], "hazard": [0.01, 0.05, 0.02]}, year=365.25
+)
 
 
 def discounted(formula, data):
@@ -148,6 +151,17 @@ CASES = {
         partial(bs.models.bayesian_bootstrap, coef_prior={"sex": pm.StudentT.dist(3)}),
         *CLUSTERS,
     ),
+    "steps_in_time": (bs.models.beta_process, "veteran", "Surv(time, status) ~ tv(karno, [9, 90])"),
+    "smooth_questions": (
+        bs.models.smooth_hazard,
+        "melanoma",
+        "CompetingRisks(days, status, censored=2) ~ tv(thick) + tv(sex, 2000) + strata(ulc)",
+    ),
+    "smooth_lifetime": (
+        partial(bs.models.smooth_hazard, cure=True, background=LIFE_TABLE),
+        "veteran",
+        "Interval(pmin(age / 50, time / 4), time / 2, time) ~ karno + frailty(trt)",
+    ),
     "tree_questions": (bs.models.polya_tree, *GROUPS),
     "sticks_questions": (bs.models.stick_breaking, *GROUPS),
     "observable_questions": (bs.models.observable_dirichlet, *GROUPS),
@@ -176,6 +190,9 @@ def answers(name, fit):
     parts += [curve(fit, [1000, 3000], rows) for curve in FURTHER.get(name, ())]
     if name == "outlier" or name.endswith("_questions"):  # where the question changes the prior
         parts += [bs.rmst(fit, 500, rows, given=100), bs.survival(fit, 500, bs.Population())]
+    if name.startswith("smooth"):  # the tail is drawn from the seed
+        with silenced():
+            parts += [bs.rmst(fit, np.inf, rows), bs.hazard(fit, [1500, 9000], rows)]
     if name in ("counts", "bootstrap_clusters"):
         parts.append(bs.survival(fit, 17, bs.Population(as_sample=True)))
     return np.concatenate([part.values.ravel() for part in parts])

@@ -25,13 +25,8 @@ from .values import Basis, Coded, Value, examples
 _REMEMBERING = FACTORS | TRANSFORMS
 FUNCTIONS = ROW_BY_ROW | _REMEMBERING
 _MOST_RANGES = 200
-_SPLIT = (
-    "For an effect that changes with time, split follow-up into Surv(start, stop, event) rows, "
-    "and write {x}:strata(period), or {x}:log(start + 1) for a trend."
-)
 _EQUIVALENTS = {
-    "tt": _SPLIT,
-    "tv": _SPLIT,
+    "tt": "For an effect that changes, write tv({x}, cuts=[…]), or in smooth_hazard tv({x}).",
     "ridge": "Write the covariates plainly, and pass coef_sd=1 / sqrt(theta) to shrink them.",
     "ordered": "Write factor({x}), which compares each level with the first.",
     "is.na": 'Compute it as a column of the frame, or pass missing="drop".',
@@ -41,7 +36,7 @@ _EQUIVALENTS = {
     **dict.fromkeys(("max", "min"), "For the extreme of each row, write pmax or pmin."),
     **dict.fromkeys(("frailty.gamma", "frailty.t"), "Write frailty({x}), which is normal."),
     **dict.fromkeys(
-        ("offset", "cluster", "frailty", "frailty.gaussian"), "It must be a term of its own."
+        ("offset", "cluster", "frailty", "frailty.gaussian", "tv"), "It must be a term of its own."
     ),
 }
 

@@ -7,7 +7,7 @@ computed, under names and levels that we make up, so it has nothing to evaluate.
 import math
 import re
 from collections.abc import Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,12 @@ _COLUMN = re.compile(r"f(\d+)(?:\[(?:T\.)?([SH]\.)?(?:L(\d+)|(\d+))\])?")
 class Covariates:
     """Learns the coding from the first columns that it is called on, and applies it to others.
 
-    `names` then has a name for each column of the matrix, and `term_of` its term's.
+    `names` then has a name for each column of the matrix, and `term_of` its term's. An effect in
+    steps has the same column for each of its `periods`; `is_smooth` marks those of a plain tv().
     """
 
     def __init__(self, terms: Terms, most: int, counts: Array | None) -> None:
-        self._terms, self._most = terms.covariates, most
+        self._terms, self._cuts_of, self._most = terms.covariates, terms.cuts_of, most
         self._factors = [node for node in terms.factors if not isinstance(node, Literal)]
         self._index = {node.source: index for index, node in enumerate(self._factors)}
         self._interpreter = Interpreter(most + 1, counts)
@@ -47,6 +48,9 @@ class Covariates:
         self._spec: Any = None
         self.names: list[str] = []
         self.term_of: list[str] = []
+        self.periods: list[tuple[float, float]] = []
+        self.is_smooth: list[bool] = []
+        self._sources: list[int] = []
 
     def __call__(self, columns: Mapping[str, Column], positions: Array) -> Array:
         """The matrix, as (coefficient, row)."""
@@ -66,8 +70,7 @@ class Covariates:
         if self._spec is None:
             self._spec = coded.model_spec
             self._learn_names(values)
-        matrix = np.asarray(coded)
-        return np.ascontiguousarray(matrix[:, matrix.shape[1] - len(self.names) :].T, dtype=float)
+        return np.ascontiguousarray(np.asarray(coded).T[self._sources], dtype=float)
 
     def measurements(self, columns: Mapping[str, Column]) -> Iterator[Array]:
         """The numbers that the terms are made of. For a spline, those are its argument."""
@@ -110,7 +113,8 @@ class Covariates:
                 )
             seen |= parts
             if number >= len(self._margins):
-                count += sum(math.prod(widths[place] for place in part) for part in parts)
+                periods = 1 + len(self._cuts_of(term) or ())
+                count += periods * sum(math.prod(widths[place] for place in part) for part in parts)
             if count > self._most:
                 raise ValueError(
                     f"The formula has {count:,} coefficients or more; the limit is {self._most:,}."
@@ -137,9 +141,22 @@ class Covariates:
             return f"{node.text}[{field}]" if field else node.text
 
         structure = self._spec.structure[1 + len(self._margins) :]
+        places = iter(range(-sum(len(coded.columns) for coded in structure), 0))
         for term, coded in zip(self._terms, structure, strict=True):
-            self.names += [_COLUMN.sub(readable, name) for name in coded.columns]
-            self.term_of += [":".join(node.text for node in term)] * len(coded.columns)
+            cuts = self._cuts_of(term)
+            for name, place in zip(coded.columns, places, strict=False):
+                for period in pairwise([-math.inf, *(cuts or ()), math.inf]):
+                    self.names.append(_COLUMN.sub(readable, name) + _in_words(*period))
+                    self.term_of.append(":".join(node.text for node in term))
+                    self.periods.append(period)
+                    self.is_smooth.append(cuts == ())
+                    self._sources.append(place)
+
+
+def _in_words(start: float, end: float) -> str:
+    if end < math.inf:
+        return f" in ({max(start, 0):.12g}, {end:.12g}]"
+    return f" after {start:.12g}" if start > 0 else ""
 
 
 def _flags_as_numbers(columns: Mapping[str, Column]) -> dict[str, Column]:

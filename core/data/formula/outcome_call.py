@@ -26,7 +26,7 @@ _COUNTS = {
     ("Surv", "left"): (2,),
     ("Surv", "interval"): (3,),
     ("Surv", "interval2"): (2,),
-    ("Interval", ""): (2,),
+    ("Interval", ""): (2, 3),
     ("CompetingRisks", ""): (2, 3),
 }
 """How many columns each form takes, by R's `type`."""
@@ -82,14 +82,15 @@ class OutcomeCall:
         parts = [missing_in(argument, columns) for argument in needed]
         if self.form != "Interval":
             return union(parts)
-        left, right = (np.any([*part.values()], axis=0) for part in parts)
-        shared = {k: mask for k, mask in union(parts).items() if all(k in p for p in parts)}
-        return shared | {" and ".join(self.names): left & right}
+        entry, ends = parts[:-2], parts[-2:]
+        left, right = (np.any([*part.values()], axis=0) for part in ends)
+        shared = {k: mask for k, mask in union(ends).items() if all(k in p for p in ends)}
+        return union([shared, *entry]) | {" and ".join(self.names[-2:]): left & right}
 
     def exit_columns(self) -> set[str]:
         """The columns that are themselves the time of the event or of censoring."""
         both = self.form == "Interval" or self.type == "interval"
-        names = [columns_in(argument) for argument in (self._times if both else self._times[-1:])]
+        names = [columns_in(argument) for argument in self._times[-2 if both else -1 :]]
         return {group[0] for group in names if len(group) == 1}
 
     def read(
@@ -98,7 +99,7 @@ class OutcomeCall:
         """`single` names the columns that were held in single precision."""
         times = self._read_times(columns, single)
         if self.form == "Interval":
-            return self._intervals(times[0], times[1], positions)
+            return self._intervals(times[-2], times[-1], positions, *times[:-2])
         status, causes = np.ones(len(positions), int), tuple[str, ...]()
         if len(self.arguments) > 1:
             codes = as_factor(Interpreter().rows(self.arguments[-1], columns))
@@ -236,16 +237,30 @@ class OutcomeCall:
         end = self._checked(len(times) - 1, np.where(kind == 3, times[-1], time), positions)
         return self._intervals(np.where(kind == 2, 0, time), np.where(kind, end, np.inf), positions)
 
-    def _intervals(self, left: Array, right: Array, positions: Array) -> Outcome:
-        left = self._checked(0, np.where(np.isnan(left) | (left == -np.inf), 0, left), positions)
-        right = self._checked(1, right, positions, open_end=True)
-        left, right = merge_ties([left, np.where(np.isnan(right), np.inf, right)])
+    def _intervals(self, left: Array, right: Array, positions: Array, *entries: Array) -> Outcome:
+        first = len(entries)
+        left = np.where(np.isnan(left) | (left == -np.inf), 0, left)
+        left, right = (
+            self._checked(first, left, positions),
+            self._checked(first + 1, right, positions, open_end=True),
+        )
+        entries = tuple(self._checked(0, entry, positions) for entry in entries)
+        left, right, *late = merge_ties([left, np.where(np.isnan(right), np.inf, right), *entries])
         if (backward := left > right).any():
             raise ValueError(
-                f"{self.names[0]!r} exceeds {self.names[1]!r} in {rows_at(backward, positions)}. "
-                "The order is Interval(left, right); leave the right end empty if it is open."
+                f"{self.names[first]!r} exceeds {self.names[first + 1]!r} in "
+                f"{rows_at(backward, positions)}. The order is Interval({'entry, ' * first}left, "
+                "right); leave the right end empty if it is open."
             )
-        return Outcome(np.full(len(left), NO_ENTRY), left, right, np.isfinite(right).astype(int))
+        entry = np.full(len(left), NO_ENTRY)
+        if late and late[0].any():
+            entry = late[0]
+            if (early := ((left > 0) & (left < entry)) | (right <= entry)).any():
+                raise ValueError(
+                    f"The interval is not after {self.names[0]!r} in {rows_at(early, positions)}. "
+                    "The order is Interval(entry, left, right), and an event must follow the entry."
+                )
+        return Outcome(entry, np.maximum(left, entry), right, np.isfinite(right).astype(int))
 
 
 def _shown(codes: pd.Categorical) -> list[str]:
@@ -255,7 +270,7 @@ def _shown(codes: pd.Categorical) -> list[str]:
 def _refuse_form(call: Node) -> NoReturn:
     raise ValueError(
         f"The outcome {shortened(call.text)!r} is not one of Surv(time), Surv(time, event), "
-        "Surv(entry, exit, event), Interval(left, right) or CompetingRisks(time, cause, "
-        "censored=0), with columns as its arguments. Surv also takes R's time=, time2=, event= "
-        "and type=."
+        "Surv(entry, exit, event), Interval(left, right), Interval(entry, left, right) or "
+        "CompetingRisks(time, cause, censored=0), with columns as its arguments. Surv also takes "
+        "R's time=, time2=, event= and type=."
     )

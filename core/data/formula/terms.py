@@ -9,6 +9,7 @@ from ...numerics.messages import shortened
 from ..support import supporting
 from .interpreter import check_functions
 from .tree import Call, Chain, Literal, Name, Node, Rank, Unary, binding, columns_in, distinct
+from .varying import Cuts, without_tv
 
 type Term = tuple[Node, ...]
 """The factors of an interaction, or one alone."""
@@ -32,16 +33,20 @@ class Terms:
     """`special` has the expressions of strata, offsets, frailty, cluster and own terms' inputs.
 
     Without regression every factor is a stratum, and `plain_groups` has those not marked as one.
-    `idle` has what a minus sign takes away from terms that do not hold it.
+    `idle` has what a minus sign takes away from terms that do not hold it. `varying` has the cuts
+    of each term in tv(), which are none if it is smooth. "matched" columns are a life table's.
     """
 
     covariates: list[Term] = field(default_factory=list)
     special: dict[str, list[Node]] = field(default_factory=lambda: {job: [] for job in _NO_EFFECT})
     plain_groups: list[Node] = field(default_factory=list)
     idle: list[Node] = field(default_factory=list)
+    varying: dict[frozenset[str], Cuts] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, side: Node, regression: bool, inputs: Sequence[str] = ()) -> "Terms":
+    def of(
+        cls, side: Node, regression: bool, inputs: Sequence[str] = (), matched: Sequence[str] = ()
+    ) -> "Terms":
         expansion = _Expansion()
         terms = cls(idle=expansion.idle)
         for term in expansion.terms(side).values():
@@ -54,6 +59,7 @@ class Terms:
         terms.special["strata"] = distinct(terms.special["strata"])
         check_functions(*terms.expressions)
         terms.special["input"] = distinct(map(Name, inputs))
+        terms.special["matched"] = distinct(map(Name, matched))
         if len(terms.special["frailty"]) > 1:
             raise ValueError(
                 "A formula takes one frailty(cluster). For more, write the linear predictor "
@@ -68,21 +74,32 @@ class Terms:
 
     def _add(self, term: Term, regression: bool) -> None:
         factors: list[Node] = []
+        term, cuts = without_tv(term)
         for node in term:
             if not isinstance(node, Call) or node.function not in _JOBS:
                 factors.append(node)
                 continue
             job = _JOBS[node.function]
+            if cuts is not None and len(term) == 1:
+                _refuse(node, "cannot be in tv(), which takes a covariate")
             if len(term) > 1 and job != "strata":
                 _refuse(node, "must be a term of its own")
             self.special[job] += _arguments(node, job)
             if len(term) > 1 and regression:
                 factors.append(Call("strata", node.args))
+        if cuts is not None and self.varying.setdefault(_key(factors), cuts) != cuts:
+            _refuse(term[0], "is in two tv() terms. Keep one")
         if not regression:
             self.plain_groups += [node for node in factors if factor_argument(node) is None]
             self.special["strata"] += [factor_argument(node) or node for node in factors]
+        elif _key(factors) in self.varying and _key(factors) in map(_key, self.covariates):
+            return  # x + tv(x) is tv(x), which holds the constant effect too
         elif not all(map(is_strata, factors)):
             self.covariates.append(tuple(factors))
+
+    def cuts_of(self, term: Term) -> Cuts | None:
+        """None if its effect is constant."""
+        return self.varying.get(_key(term))
 
     @property
     def factors(self) -> list[Node]:
@@ -100,11 +117,16 @@ class Terms:
         return columns_in(*(node for nodes in parts for node in nodes))
 
 
+def _key(factors: Iterable[Node]) -> frozenset[str]:
+    return frozenset(node.source for node in factors)
+
+
 def kept_columns(side: Node, terms: Terms) -> list[str]:
     """The columns that a fit holds, and new data may have. Clusters are held as codes alone."""
-    needed = terms.columns("covariates", "strata", "offset", "frailty", "input")
+    needed = terms.columns("covariates", "strata", "offset", "frailty", "input", "matched")
     left_out = set(terms.columns("cluster")) - set(needed)
-    return [name for name in (*columns_in(side), *terms.columns("input")) if name not in left_out]
+    named = (*columns_in(side), *terms.columns("input", "matched"))
+    return [name for name in named if name not in left_out]
 
 
 def is_strata(node: Node) -> bool:

@@ -188,7 +188,7 @@ def test_the_extreme_of_three_columns_leaves_them_alone():
     ("terms", "advice"),
     [
         ("pspline(x, df = 4)", r"Write ns\(x, df=4\)"),
-        ("x + tt(x)", r"x:strata\(period\)"),
+        ("x + tt(x)", r"tv\(x, cuts"),
         ("frailty(g, dist = 'gamma')", "The frailty is normal"),
         ("ridge(x, theta = 1)", "coef_sd"),
         ("I(x - mean(x))", r"center\(x\)"),

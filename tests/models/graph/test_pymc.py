@@ -192,7 +192,7 @@ def test_arviz_shows_the_parameters_and_the_curve(leukemia, name):
     with silenced():
         fit = sample(MODELS[name](FORMULA, leukemia), 20, tune=20, cores=1)
     rows = az.summary(fit).index
-    shown = {"beta", "survival", "rate", "effect", "frailty_sd", "concentration"}
+    shown = {"beta", "survival", "rate", "effect", "frailty_sd", "concentration", "roughness"}
     assert {row.split("[")[0] for row in rows} - {"base_scale", "base_shape"} <= shown
     assert any(row.startswith("survival[") for row in rows)
     assert max(map(len, rows)) < 32
