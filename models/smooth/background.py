@@ -138,7 +138,7 @@ class Background:
         pairs, index = np.unique(
             [own[members] for own in self._fitted], axis=1, return_inverse=True
         )
-        counts = np.bincount(index, self.data.outcome.counts[members])
+        counts = np.bincount(index.ravel(), self.data.outcome.counts[members])
         end = max(self.table.starts[-1] - pairs[1].min(), self.data.follow_up[stratum]) or 1.0
         times = 1.25 * end * np.linspace(0, 1, _COHORT_STEPS) ** 2
         logs = np.full(len(times), -np.inf)

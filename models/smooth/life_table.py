@@ -113,6 +113,7 @@ class TableReader:
                 f"The life table and the data share no value of {listing(map(repr, self.factors))}."
             )
         groups, group = np.unique(np.vstack([keys, known])[:, known], axis=1, return_inverse=True)
+        group = group.ravel()
         starts, place = np.unique(self.starts[known], return_inverse=True)
         if len(starts) * groups.shape[1] > MOST_RATES:
             raise ValueError(f"A life table takes up to {MOST_RATES:,} ages times groups.")

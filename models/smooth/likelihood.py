@@ -47,6 +47,7 @@ def lay_out(
     keys, profile = np.arange(stratum.max() + 1.0)[None], stratum
     if len(covariates):
         keys, profile = np.unique(np.vstack([stratum, covariates]), axis=1, return_inverse=True)
+        profile = profile.ravel()  # NumPy 2.0.0 keeps the axis
     event, late = outcome.status == cause + 1, np.flatnonzero(outcome.entry > 0)
     exact, between = np.flatnonzero(event & outcome.exact), np.flatnonzero(event & ~outcome.exact)
     times = np.concatenate([outcome.time, outcome.entry[late], outcome.upper[between]])
