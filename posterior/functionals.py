@@ -9,6 +9,7 @@ Each takes the result of `bs.sample`, `pm.sample` or `pm.sample_prior_predictive
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,16 +40,16 @@ def _over_times(
     return query.result(name, request, lambda own: compute(own, exact), times, time=asked, **more)
 
 
+def _surviving(query: Query, curves: Curves, times: Array) -> Array:
+    return np.exp(curves.log_survival(times) - query.log_survival_at_start(curves))
+
+
 def survival(
     fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
 ) -> xr.DataArray:
     """S(t) = P(X > t). The default times are the observed ones, while every curve is followed."""
     query = Query(fit, newdata, given)
-
-    def compute(curves: Curves, times: Array) -> Array:
-        return np.exp(curves.log_survival(times) - query.log_survival_at_start(curves))
-
-    return _over_times(query, "survival", times, compute)
+    return _over_times(query, "survival", times, partial(_surviving, query))
 
 
 def cumulative_hazard(
@@ -128,8 +129,7 @@ def relative_survival(
     query = _excess_query(fit, newdata, given)
 
     def compute(curves: Curves, times: Array) -> Array:
-        curves = curves.without_background()
-        return np.exp(curves.log_survival(times) - query.log_survival_at_start(curves))
+        return _surviving(query, curves.without_background(), times)
 
     return _over_times(query, "relative_survival", times, compute)
 
@@ -156,8 +156,7 @@ def cure_fraction(
         warn(doubt, PriorWarning)
 
     def compute(curves: Curves) -> Array:
-        curves = curves.without_background()
-        return np.exp(curves.log_survival(np.array([np.inf])) - query.log_survival_at_start(curves))
+        return _surviving(query, curves.without_background(), np.array([np.inf]))
 
     result = query.result(
         "cure_fraction", CurveRequest(query.start, np.inf), compute, 0, time=[np.inf]

@@ -92,7 +92,8 @@ def read(
     refuse_doubtful_factors(terms, kept, outcome.counts)
     design = Design(terms, kept, positions, outcome.counts)
     found = SurvivalData(formula, syntax, outcome, kept, design, codes, positions, weighting)
-    refuse_empty_periods(design, outcome)
+    if len(design.cuts):
+        refuse_empty_periods(design, outcome)
     refuse_collinear(found.in_periods.design, found.in_periods.outcome)
     return found
 

@@ -104,7 +104,8 @@ class SurvivalData:
     @cached_property
     def cuts(self) -> Array:
         """The design's, moved onto any observed time that they differ from by rounding alone."""
-        return snap(self.design.cuts, self.observed_times)
+        cuts = self.design.cuts
+        return snap(cuts, self.observed_times) if len(cuts) else cuts
 
     def period_starts(self, times: Array) -> Array:
         """For `Design.in_period`: the start of the period that follows each time."""

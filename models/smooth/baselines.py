@@ -46,11 +46,10 @@ class Baselines:
             draws[PATH_SEED], stratum, cause
         )
 
-    def _uncured(self, draws: Draws, stratum: int) -> Array:
+    def _uncured(self, stratum: int, logs: Array, keys: Array) -> Array:
         grid = self.followed(stratum)
         events = self.shares[0, : len(grid.knots)].cumsum()
         middle = min(int(np.searchsorted(events, events[-1] / 2)), len(grid.knots) - 2)
-        logs, keys = self._inside(draws, 0, stratum)
         return tail.uncured_share(grid, logs, middle, keys)
 
     def _thinning(self, cause: int, stratum: int, share: float, keys: Array) -> Array:
@@ -68,13 +67,14 @@ class Baselines:
     def lines_on(
         self, grid: Grid, draws: Draws, cause: int, stratum: int, request: CurveRequest
     ) -> Array:
-        own, (logs, keys) = self.followed(stratum), self._inside(draws, cause, stratum)
+        own, (inside, keys) = self.followed(stratum), self._inside(draws, cause, stratum)
+        logs = inside
         if request.share < 1 and not request.from_prior:
             logs = logs + np.log(self._thinning(cause, stratum, request.share, keys))
         step_sd = self.shapes.roughness(draws, cause, stratum) / np.sqrt(len(self.grid.widths))
         logs = tail.wandering(own, logs, step_sd, 1.0, keys)
         if self.has_cure:
-            logs = tail.with_cure(own, logs, self._uncured(draws, stratum))
+            logs = tail.with_cure(own, logs, self._uncured(stratum, inside, keys))
         whole = tail.extended(own, self.has_cure)
         lines = grid.lines(whole.on(grid, logs))
         if self.has_cure:
@@ -84,7 +84,10 @@ class Baselines:
     def doubt_of_cure(self, draws: Draws) -> str:
         some = select_draws(draws, slice(None, None, 1 + count_of(draws) // _CHECKED_DRAWS))
         strata = enumerate(self.data.strata)
-        most = {name: np.quantile(self._uncured(some, k), 0.975) for k, name in strata}
+        most = {
+            name: np.quantile(self._uncured(k, *self._inside(some, 0, k)), 0.975)
+            for k, name in strata
+        }
         if not (unsure := [name for name, share in most.items() if share > _DOUBTFUL_SHARE]):
             return ""
         where = f" in {listing(map(repr, unsure))}" * (len(most) > 1)

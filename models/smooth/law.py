@@ -52,10 +52,10 @@ class SmoothLaw(Law):
         self.early = np.reshape(settings.early, shape)
         self.background = Background(settings.table, data) if settings.table else None
         self.has_background, self.has_cure = bool(settings.table), settings.cure
-        self._stepped, self._smooth = map(np.flatnonzero, (design.is_stepped, design.is_smooth))
-        self._varying = np.append(self._stepped, self._smooth)
+        self._stepped = np.flatnonzero(design.is_stepped)
+        self._varying = np.append(self._stepped, np.flatnonzero(design.is_smooth))
         terms, self.wandering = terms_of(data, settings), None
-        if len(self._smooth):
+        if design.is_smooth.any():
             self.wandering = Wandering(data, self.grid, shares, np.array(settings.scales))
             terms.append(self.wandering)
         origins = [Origin(own.T[:-1], own.T[-1]) for own in np.reshape(settings.origins, shape)]

@@ -25,8 +25,6 @@ class Wandering(Term):
     nothing to the constant part of η.
     """
 
-    has_funnel = True
-
     def __init__(self, data: SurvivalData, grid: Grid, shares: Array, scales: Array) -> None:
         self.grid, self.scales, count = grid, scales, len(grid.widths)
         names = np.reshape(Coefficients(data).names, (len(shares), -1))[:, data.design.is_smooth]
