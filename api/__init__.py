@@ -8,8 +8,9 @@ from .models import processes
 from .models.predictor.custom import CustomTerm
 from .models.smooth.life_table import LifeTable
 from .models.trees.distribution import PolyaTree
-from .posterior.bands import band, contrast
+from .posterior.bands import band, contrast, tidy
 from .posterior.description import describe_prior
+from .posterior.forest import forest_table
 from .posterior.functionals import (
     censoring_survival,
     cumulative_hazard,
@@ -23,10 +24,12 @@ from .posterior.functionals import (
     relative_survival,
     rmst,
     survival,
+    time_lost,
 )
 from .posterior.jump_list import jumps
-from .posterior.newdata import CovariatePath, Predictor
+from .posterior.newdata import AverageCluster, CovariatePath, Predictor
 from .posterior.plots.curves import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
+from .posterior.plots.forest import plot_forest
 from .posterior.plots.rates import plot_hazard, plot_hazard_ratio
 from .posterior.population import Population
 from .posterior.predictive import posterior_predictive
@@ -36,6 +39,7 @@ from .posterior.scores import compare, compute_log_likelihood, loo
 from .posterior.tables import summary, survival_table
 
 __all__ = [
+    "AverageCluster",
     "CovariatePath",
     "CustomTerm",
     "DataWarning",
@@ -58,6 +62,7 @@ __all__ = [
     "describe_prior",
     "diagnostics",
     "excess_hazard",
+    "forest_table",
     "hazard",
     "hazard_ratio",
     "hide_progress",
@@ -67,6 +72,7 @@ __all__ = [
     "models",
     "plot_cumulative_hazard",
     "plot_cumulative_incidence",
+    "plot_forest",
     "plot_hazard",
     "plot_hazard_ratio",
     "plot_survival",
@@ -80,4 +86,6 @@ __all__ = [
     "summary",
     "survival",
     "survival_table",
+    "tidy",
+    "time_lost",
 ]

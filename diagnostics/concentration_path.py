@@ -7,7 +7,7 @@ import numpy as np
 from ..core.bases.choice import BaseChoice
 from ..core.data.frames import FrameLike
 from ..core.turnbull import turnbull_of
-from ..posterior.plots.canvas import REFERENCE, Plot, panels
+from ..posterior.plots.canvas import REFERENCE, Ax, Plot, panels
 from .imputations import Imputations
 
 
@@ -17,6 +17,7 @@ def plot_concentration_path(
     *,
     concentrations: Sequence[float] = (10, 1, 0.1, 0.01),
     base: BaseChoice | None = None,
+    ax: Ax = None,
 ) -> Plot:
     """The Dirichlet process's Bayes estimate as the concentration falls, beside Turnbull's.
 
@@ -26,7 +27,7 @@ def plot_concentration_path(
 
     found = Imputations("plot_concentration_path", formula, data, base, "raise")
     terms, ends = found.all(), found.data.observed_times
-    collection, ((plot,),) = panels(1, 1, (6.5, 4.0))
+    collection, ((plot,),) = panels(1, 1, (6.5, 4.0), ax)
     shades = colormaps["Blues"](np.linspace(0.35, 0.9, len(concentrations)))
     for value, shade in zip(concentrations, shades, strict=True):
         mean = found.mixture(*terms, value).survival(ends)

@@ -15,7 +15,9 @@ from ..core.numerics.arrays import Array, counted_quantile
 from ..core.numerics.messages import ShownAsTable, listing
 from ..posterior.bands import band
 from ..posterior.fit import FitLike, open_fit
-from ..posterior.plots.canvas import REFERENCE, SHADE, Plot, literal, wrapped
+from ..posterior.plots.canvas import REFERENCE, SHADE, Ax, Plot, legend_for_all, literal, wrapped
+
+_LETTERS = 56  # twice as many as fit along a panel
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,9 +39,9 @@ class ProportionalHazardsCheck(ShownAsTable):
     def _repr_html_(self) -> str:
         return f"{super()._repr_html_()}<p>{html.escape(self.remedy)}</p>"
 
-    def plot(self) -> Plot:
+    def plot(self, *, ax: Ax = None) -> Plot:
         """Each coefficient by period, from scaled Schoenfeld residuals, against its posterior."""
-        collection, axes = wrapped(len(self.residuals), "coefficients")
+        collection, axes = wrapped(len(self.residuals), "coefficients", ax)
         bounds = band(self.beta)
         for plot, (name, found) in zip(axes, self.residuals.items(), strict=True):
             when, means, errors = _by_period(found)
@@ -47,14 +49,24 @@ class ProportionalHazardsCheck(ShownAsTable):
             plot.axhline(0, color="0.6", lw=0.6)
             style = {"fmt": "o-", "color": REFERENCE, "label": "By period, 95%"}
             plot.errorbar(when, means, Z95 * errors, **style)
-            ticks = found.iloc[np.linspace(0, len(found) - 1, 5).astype(int)]
-            plot.set_xticks(ticks["clock"], [f"{time:.4g}" for time in ticks["time"]])
+            plot.set_xticks(*_ticks(found))
             title = f"{name}, p = {self.table.loc[name, 'p']:.2g}"
             plot.set(title=literal(title), xlabel=literal(self.time_name))
         axes[0].set_ylabel("Log hazard ratio")
-        entries = axes[0].get_legend_handles_labels()
-        axes[0].figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
+        legend_for_all(axes, ax)
         return collection
+
+
+def _ticks(found: pd.DataFrame) -> tuple[list[float], list[str]]:
+    """Event times that are spread over the clock, each clear of the label before it."""
+    clock, time = found.drop_duplicates("time")[["clock", "time"]].to_numpy().T
+    places, labels = list[float](), list[str]()
+    for k in np.searchsorted(clock, np.linspace(clock[0], clock[-1], 5)).clip(max=len(clock) - 1):
+        text = f"{time[k]:.4g}" if time[k] < 1e4 else f"{time[k]:.0f}"
+        room = np.ptp(clock) * (len(text) + len(labels[-1]) + 2) / _LETTERS if labels else 0
+        if not places or clock[k] - places[-1] >= room:
+            places, labels = [*places, clock[k]], [*labels, text]
+    return places, labels
 
 
 def _by_period(found: pd.DataFrame) -> tuple[Array, Array, Array]:

@@ -8,7 +8,7 @@ from ..core.data.outcomes import Outcome
 from ..core.estimators import kaplan_meier_of
 from ..core.numerics.arrays import Array, Seed, group_rows
 from ..posterior.fit import FitLike, open_fit
-from ..posterior.plots.canvas import COLORS, Plot, literal, wrapped
+from ..posterior.plots.canvas import COLORS, Ax, Plot, literal, wrapped
 from ..posterior.predictive import event_times
 
 _MOST_SIMULATED = 1_000_000
@@ -27,7 +27,12 @@ def _censoring_times(outcome: Outcome, rng: np.random.Generator) -> Array:
 
 
 def plot_predictive_survival(
-    fit: FitLike, replicates: int = 50, random_seed: Seed = None, *, given: float | None = None
+    fit: FitLike,
+    replicates: int = 50,
+    random_seed: Seed = None,
+    *,
+    given: float | None = None,
+    ax: Ax = None,
 ) -> Plot:
     """Kaplan–Meier curves of replicated data, censored like the real data, against the real one.
 
@@ -40,8 +45,6 @@ def plot_predictive_survival(
         raise ValueError(
             "Intervals do not record the visits that would censor a replicate. Use plot_survival."
         )
-    step = max(whole.count // replicates, 1)
-    thinned = open_fit(whole.tree.isel(draw=slice(None, None, step)), whole.law)
     if data.outcome.total - len(data) > _MOST_SIMULATED:
         raise ValueError(
             f"This plot simulates each subject, and takes counts up to {_MOST_SIMULATED:,} in all. "
@@ -50,9 +53,9 @@ def plot_predictive_survival(
     whole_counts = np.ceil(data.outcome.counts).astype(np.int64)
     subjects = np.repeat(np.arange(len(data)), whole_counts)
     each = replace(data.weighted, counts=data.weighted.counts / whole_counts)[subjects]
-    times = event_times(thinned, subjects, rng)[:replicates]
+    times = event_times(whole.part(whole.spaced(replicates)), subjects, each.entry, rng)
     groups = data.grouped() or data
-    collection, axes = wrapped(len(groups.strata), "strata")
+    collection, axes = wrapped(len(groups.strata), "strata", ax)
     members = group_rows(groups.rows.stratum[subjects], len(groups.strata))
     for plot, name, rows in zip(axes, groups.strata, members, strict=True):
         outcome = each[rows]

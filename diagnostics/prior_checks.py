@@ -15,10 +15,10 @@ from ..core.data.frames import FrameLike
 from ..core.law import Conditions
 from ..core.numerics.arrays import Seed
 from ..core.numerics.messages import ShownAsTable
-from ..posterior.bands import band, posterior_median
+from ..posterior.bands import band, estimates
 from ..posterior.description import law_of
 from ..posterior.fit import FitLike
-from ..posterior.plots.canvas import COLORS, Plot, literal, panels
+from ..posterior.plots.canvas import COLORS, Ax, Plot, literal, panels
 from ..posterior.sampling import sample
 
 
@@ -31,8 +31,7 @@ class Sensitivity(ShownAsTable):
     @property
     def table(self) -> pd.DataFrame:
         """The posterior median and the 95% interval."""
-        columns = band(self.draws).to_dataset("bound").assign(estimate=posterior_median(self.draws))
-        return columns.reset_coords(drop=True).to_dataframe()[["estimate", "lower", "upper"]]
+        return estimates(self.draws, 0.95).reset_coords(drop=True).to_dataframe()
 
     @property
     def _is_log(self) -> bool:
@@ -56,8 +55,8 @@ class Sensitivity(ShownAsTable):
                     rows.append((*key, at, low, high))
         return pd.DataFrame(rows, columns=[*others, name, "above", "below"])
 
-    def plot(self) -> Plot:
-        collection, ((plot,),) = panels(1, 1, (6.0, 3.6))
+    def plot(self, *, ax: Ax = None) -> Plot:
+        collection, ((plot,),) = panels(1, 1, (6.0, 3.6), ax)
         table, name = self.table, str(self.draws.dims[0])
         others = [level for level in table.index.names if level != name]
         groups = list(table.groupby(others, sort=False)) if others else [((), table)]

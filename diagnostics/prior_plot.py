@@ -10,12 +10,14 @@ from ..core import schema
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import listing
 from ..posterior.fit import FitLike, open_fit
-from ..posterior.plots.canvas import COLORS, REFERENCE, Plot, literal, wrapped
+from ..posterior.plots.canvas import COLORS, REFERENCE, Ax, Plot, legend_for_all, literal, wrapped
 
 _MOST_WIDTHS = 2.0  # of the posterior, that a panel reaches to either side for the prior's sake
 
 
-def plot_prior_posterior(fit: FitLike, coefficients: str | Sequence[str] | None = None) -> Plot:
+def plot_prior_posterior(
+    fit: FitLike, coefficients: str | Sequence[str] | None = None, *, ax: Ax = None
+) -> Plot:
     """Plot the prior density of each log hazard ratio, and a histogram of its posterior draws.
 
     `coefficients` names some coefficients or terms; the default is all.
@@ -33,7 +35,7 @@ def plot_prior_posterior(fit: FitLike, coefficients: str | Sequence[str] | None 
             f"There is no {listing(map(repr, unknown))} among the coefficients {names}."
         )
     chosen = [k for k, own in enumerate(keys) if not asked.isdisjoint(own)]
-    collection, axes = wrapped(len(chosen), "coefficients")
+    collection, axes = wrapped(len(chosen), "coefficients", ax)
     beta = fit.law.predictor.coefficients(fit.draws)
     for plot, k in zip(axes, chosen, strict=True):
         low, high = np.quantile(beta[:, k], [0.001, 0.999])
@@ -50,8 +52,7 @@ def plot_prior_posterior(fit: FitLike, coefficients: str | Sequence[str] | None 
         plot.set(title=literal(names[k]), xlabel="Log hazard ratio")
         plot.locator_params(axis="x", nbins=5)
     axes[0].set_ylabel("Density")
-    entries = axes[0].get_legend_handles_labels()
-    axes[0].figure.legend(*entries, loc="outside lower center", ncols=2, frameon=False)
+    legend_for_all(axes, ax)
     return collection
 
 

@@ -1,6 +1,7 @@
-"""Credible bands and contrasts, from the draws of any functional."""
+"""Credible bands, tidy frames and contrasts, from the draws of any functional."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import stats
 
@@ -40,6 +41,26 @@ def band(draws: xr.DataArray, prob: float = 0.95, simultaneous: bool = False) ->
     return bounds.assign_coords(bound=["lower", "upper"]).assign_attrs(prob=prob, kind=kind)
 
 
+def estimates(draws: xr.DataArray, prob: float, simultaneous: bool = False) -> xr.Dataset:
+    """The posterior median as `estimate`, with `lower` and `upper`."""
+    bounds = band(draws, prob, simultaneous).to_dataset("bound")
+    return xr.Dataset({"estimate": posterior_median(draws), **bounds.data_vars})
+
+
+def tidy(draws: xr.DataArray, prob: float = 0.95, simultaneous: bool = False) -> pd.DataFrame:
+    """Any draws as a frame with a row for each value: `bs.tidy(bs.survival(fit, [6, 12]))`.
+
+    The columns are the labels, such as `curve` and `time`, then the posterior median `estimate`,
+    the limits `lower` and `upper` as in `band`, and the curve's `follow_up`.
+    """
+    found = estimates(draws, prob, simultaneous)
+    dims = [dim for dim in draws.dims if dim not in _SAMPLE]
+    labels = [*dims, *(name for name in found.coords if name not in (*dims, "follow_up"))]
+    table = found.to_dataframe(dims) if dims else found.expand_dims("row").to_dataframe()
+    last = ["follow_up"] * ("follow_up" in found.coords)
+    return table.reset_index()[[*labels, "estimate", "lower", "upper", *last]]
+
+
 def _pointwise(values: Array, prob: float) -> Array:
     ordered = np.sort(values.reshape(*values.shape[:-2], -1), axis=-1)
     outside = int((1 - prob) / 2 * (ordered.shape[-1] - 1) + 1e-9)
@@ -69,6 +90,14 @@ def _simultaneous(values: Array, prob: float) -> Array:
     return bounds
 
 
+def position_of(curve: str | int, labels: list[str]) -> int:
+    if curve not in (labels if isinstance(curve, str) else range(-len(labels), len(labels))):
+        raise ValueError(
+            f"There is no curve {curve!r}. The curves are {listing(map(repr, labels))}."
+        )
+    return labels.index(curve) if isinstance(curve, str) else curve % len(labels)
+
+
 def contrast(draws: xr.DataArray, baseline: str | int = 0, *, ratio: bool = False) -> xr.DataArray:
     """Each other curve minus the `baseline` curve (a label or a position), or divided by it.
 
@@ -77,11 +106,7 @@ def contrast(draws: xr.DataArray, baseline: str | int = 0, *, ratio: bool = Fals
     labels = draws["curve"].values.tolist() if "curve" in draws.dims else []
     if len(labels) < 2:
         raise ValueError("A contrast needs draws of at least two curves.")
-    if baseline not in (labels if isinstance(baseline, str) else range(-len(labels), len(labels))):
-        raise ValueError(
-            f"There is no curve {baseline!r}. The curves are {listing(map(repr, labels))}."
-        )
-    index = labels.index(baseline) if isinstance(baseline, str) else baseline % len(labels)
+    index = position_of(baseline, labels)
     others, base = draws.drop_isel(curve=index), draws.isel(curve=index, drop=True)
     with np.errstate(divide="ignore", invalid="ignore"):
         result = others / base if ratio else others - base

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core.curves.clusters import NODE_CODES, AverageCurves
 from ..core.curves.interface import CurveRequest, Curves
+from ..core.data.design import Rows
 from ..core.numerics.arrays import LARGEST_RESULT, Array, batches, group_rows, select_draws
 from ..core.numerics.compiling import in_threads
 from ..core.numerics.progress import tracked
@@ -58,7 +60,7 @@ def evaluate(
             shares = np.bincount(curve[members], weights[members], len(sizes)) / sizes
             own = replace(own, share=float(shares.max().clip(1e-12)))
         work = law.work(fit.draws, int(rows.stratum[members[0]]), own)
-        for_rows = len(members) * (width + law.work_per_row)
+        for_rows = len(members) * (width + law.work_per_row) * _copies(selection)
         # However long the paths, a few at a time share the scratch memory and the design matrix.
         size = min(max(_BATCH_VALUES // (work + for_rows), 4 * (for_rows < work)), _LARGEST_BATCH)
         tasks += [(Batch(part, members), own) for part in batches(fit.count, size)]
@@ -85,7 +87,8 @@ def evaluate(
     outputs = zip(in_threads(run, tasks, cores), tasks, strict=True)
     for results, (task, _) in tracked(outputs, len(tasks), "Drawing curves", progressbar):
         for targets, values in results:
-            result[task.draws, targets] += values
+            is_run = targets[-1] - targets[0] == len(targets) - 1  # a slice is many times quicker
+            result[task.draws, slice(targets[0], targets[-1] + 1) if is_run else targets] += values
     return result[..., :-1] / result[..., -1:] if selection.averages else result
 
 
@@ -95,12 +98,30 @@ def _chunks(
     law, draws = fit.law, select_draws(fit.draws, task.draws)
     if selection.start is not None:
         rows, starts = selection.rows[task.rows], selection.start[task.rows]
-        yield task, law.curve_along(draws, rows, starts, request)
+        codes = NODE_CODES.tolist() if selection.over_clusters else [-1]
+        each = [law.curve_along(draws, _at_node(rows, code), starts, request) for code in codes]
+        yield task, AverageCurves(each) if selection.over_clusters else each[0]
         return
     # Each chunk draws the path again, so it is kept at least as large as the data.
-    for chunk in batches(len(task.rows), max(8 * _BATCH_VALUES, len(law.data)) // width):
+    size = max(8 * _BATCH_VALUES, len(law.data)) // (width * _copies(selection))
+    for chunk in batches(len(task.rows), size):
         members = task.rows[chunk]
         rows = selection.rows[members]
         if selection.predictor is not None:
             rows = replace(rows, offset=rows.offset + selection.predictor[task.draws, members])
-        yield Batch(task.draws, members), law.curves(draws, rows, request)
+        if selection.over_clusters:
+            repeated = rows[np.tile(np.arange(len(rows)), len(NODE_CODES))]
+            rows = _at_node(repeated, np.repeat(NODE_CODES, len(rows)))
+        curves = law.curves(draws, rows, request)
+        yield (
+            Batch(task.draws, members),
+            AverageCurves([curves]) if selection.over_clusters else curves,
+        )
+
+
+def _copies(selection: Selection) -> int:
+    return len(NODE_CODES) if selection.over_clusters else 1
+
+
+def _at_node(rows: Rows, code: Array | int) -> Rows:
+    return replace(rows, cluster=np.where(rows.cluster < 0, code, rows.cluster))

@@ -1,6 +1,6 @@
 """A result of sampling, opened: its law, rebuilt from the record, and its draws as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import xarray as xr
 
 from ..core import schema
 from ..core.law import PATH_SEED, Law
-from ..core.numerics.arrays import Array, Draws
+from ..core.numerics.arrays import Array, Draws, select_draws
 from ..core.numerics.messages import listing
 from ..models.storage.migrations import are_respelled_strata
 from ..models.storage.reader import decode, read_record, read_tables, reading, require
@@ -38,6 +38,15 @@ class Fit:
         coords = {dim: self.group[dim].values for dim in _SAMPLE_DIMS} | coords
         shape = [len(labels) for labels in coords.values()]
         return xr.DataArray(values.reshape(shape), coords, tuple(coords), name)
+
+    def spaced(self, most: int) -> Array:
+        """The positions of up to so many draws, spread evenly."""
+        return np.linspace(0, self.count - 1, min(most, self.count)).round().astype(int)
+
+    def part(self, chosen: slice | Array) -> "Fit":
+        """Some of the draws, as one chain. `tree` stays whole."""
+        group = xr.Dataset(coords={"chain": [0], "draw": np.arange(self.count)[chosen]})
+        return replace(self, group=group, draws=select_draws(self.draws, chosen))
 
     @property
     def coefficients(self) -> xr.DataArray:

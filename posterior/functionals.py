@@ -5,7 +5,7 @@ Each takes the result of `bs.sample`, `pm.sample` or `pm.sample_prior_predictive
 
 `newdata` is a frame or a dict with one curve for each row, or a `Population`, `CovariatePath` or
 `Predictor`. Without it there is a curve for each stratum, at the reference covariates.
-`given` conditions on survival past that time.
+`given` conditions on survival past that time, which may differ by row.
 """
 
 from collections.abc import Callable
@@ -21,9 +21,10 @@ from ..core.data.frames import read_numbers
 from ..core.law import Law
 from ..core.numerics.arrays import Array, Times
 from ..core.numerics.messages import DataWarning, PriorWarning, listing, warn
+from .each_given import for_each_given
 from .fit import FitLike, open_fit
 from .newdata import NewData, select
-from .query import Query
+from .query import Given, Query
 from .selection import Selection
 
 _VANISHED = 800.0  # exp(−800) is 0
@@ -44,16 +45,18 @@ def _surviving(query: Query, curves: Curves, times: Array) -> Array:
     return np.exp(curves.log_survival(times) - query.log_survival_at_start(curves))
 
 
+@for_each_given
 def survival(
-    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: Given = None
 ) -> xr.DataArray:
     """S(t) = P(X > t). The default times are the observed ones, while every curve is followed."""
     query = Query(fit, newdata, given)
     return _over_times(query, "survival", times, partial(_surviving, query))
 
 
+@for_each_given
 def cumulative_hazard(
-    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: Given = None
 ) -> xr.DataArray:
     """Λ(t), of all causes together. Where the curve jumps, S = Π(1 − dΛ) and Λ is not −log S."""
     query = Query(fit, newdata, given)
@@ -66,8 +69,9 @@ def cumulative_hazard(
     return _over_times(query, "cumulative_hazard", times, compute)
 
 
+@for_each_given
 def cumulative_incidence(
-    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: Given = None
 ) -> xr.DataArray:
     """P(an event of each cause by t), with a last dimension `cause`. They sum to 1 − S(t)."""
     query = Query(fit, newdata, given)
@@ -115,15 +119,16 @@ def hazard(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.Dat
     return _over_times(query, "hazard", times, lambda curves, at: np.exp(curves.log_hazard(at)))
 
 
-def _excess_query(fit: FitLike, newdata: NewData, given: float | None) -> Query:
+def _excess_query(fit: FitLike, newdata: NewData, given: Given) -> Query:
     query = Query(fit, newdata, given)
     if not query.fit.law.has_background:
         raise ValueError("This needs a fit of smooth_hazard with a life table as its background=.")
     return query
 
 
+@for_each_given
 def relative_survival(
-    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: float | None = None
+    fit: FitLike, times: Times = None, newdata: NewData = None, *, given: Given = None
 ) -> xr.DataArray:
     """S(t) over the life table's survival: that under the excess hazard alone."""
     query = _excess_query(fit, newdata, given)
@@ -145,9 +150,8 @@ def excess_hazard(fit: FitLike, times: Times = None, newdata: NewData = None) ->
     return _over_times(query, "excess_hazard", times, compute)
 
 
-def cure_fraction(
-    fit: FitLike, newdata: NewData = None, *, given: float | None = None
-) -> xr.DataArray:
+@for_each_given
+def cure_fraction(fit: FitLike, newdata: NewData = None, *, given: Given = None) -> xr.DataArray:
     """The share who never have the event or, with a background, who die at its rate alone."""
     query = Query(fit, newdata, given)
     if not query.fit.law.has_cure:
@@ -186,8 +190,9 @@ def _warn_of_late_quantiles(query: Query, times: xr.DataArray) -> xr.DataArray:
     return times
 
 
+@for_each_given
 def quantile(
-    fit: FitLike, q: ArrayLike = 0.5, newdata: NewData = None, *, given: float | None = None
+    fit: FitLike, q: ArrayLike = 0.5, newdata: NewData = None, *, given: Given = None
 ) -> xr.DataArray:
     """The first time at which S(t) ≤ 1 − q.
 
@@ -216,12 +221,13 @@ def _refuse_endless(law: Law, rate: float) -> None:
         )
 
 
+@for_each_given
 def rmst(
     fit: FitLike,
     tau: ArrayLike,
     newdata: NewData = None,
     *,
-    given: float | None = None,
+    given: Given = None,
     discount: float = 0.0,
 ) -> xr.DataArray:
     """The restricted mean survival time ∫ S(t) dt up to `tau`, from 0 or from `given`.
@@ -256,3 +262,27 @@ def rmst(
 
     request = CurveRequest(query.start, ends[-1], _VANISHED)
     return query.result("rmst", request, compute, tau, tau=asked)
+
+
+@for_each_given
+def time_lost(
+    fit: FitLike, tau: ArrayLike, newdata: NewData = None, *, given: Given = None
+) -> xr.DataArray:
+    """The mean time lost before `tau`: the area under each cause's cumulative incidence.
+
+    Under competing risks it has a last dimension `cause`. With `rmst`, they add up to `tau`, or to
+    the time from `given` to it.
+    """
+    query = Query(fit, newdata, given)
+    causes, asked = list(query.fit.law.data.outcome.causes), read_numbers("tau", tau)
+    ends, index = np.unique(query.snapped(query.checked("tau", asked)), return_inverse=True)
+
+    def compute(curves: Curves) -> Array:
+        query.log_survival_at_start(curves)
+        start = -1.0 if given is None else query.start
+        if causes:
+            return curves.time_lost(start, ends)[:, :, index, : len(causes)]
+        return (ends - query.start - curves.area(start, ends)).clip(0)[..., index]
+
+    request, by_cause = CurveRequest(query.start, ends[-1], _VANISHED), {"cause": causes}
+    return query.result("time_lost", request, compute, tau, tau=asked, **by_cause if causes else {})

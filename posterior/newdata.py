@@ -38,17 +38,48 @@ class Predictor:
     data: FrameLike | None = None
 
 
-type NewData = FrameLike | Population | CovariatePath | Predictor | Selection | None
+@dataclass(frozen=True)
+class AverageCluster:
+    """The curves of `data`, averaged over the law of the frailty wherever no cluster is named.
+
+    That is the curve of such subjects from all clusters together. Its cumulative hazard is −log S,
+    and it has no quantiles.
+    """
+
+    data: FrameLike | Population | CovariatePath | None = None
+
+
+type NewData = (
+    FrameLike | Population | CovariatePath | Predictor | AverageCluster | Selection | None
+)
 
 
 def select(fit: Fit, newdata: NewData) -> Selection:
     if isinstance(newdata, Selection):
         return newdata
-    found = _select(fit, newdata)
-    if not (np.isnan(found.rows.matched).any() and fit.law.data.design.has_covariates):
-        return found
-    mix = " and ".join(fit.law.data.design.terms.columns("matched"))
-    return replace(found, note=f"{found.note} for the pooled mix of {mix}".strip())
+    design, is_average = fit.law.data.design, isinstance(newdata, AverageCluster)
+    if is_average and not design.clusters:
+        raise ValueError("AverageCluster needs a fit with a frailty() term.")
+    found = _select(fit, newdata.data if isinstance(newdata, AverageCluster) else newdata)
+    notes, is_new = [found.note], found.rows.cluster < 0
+    if np.isnan(found.rows.matched).any() and design.has_covariates:
+        notes.append(f"for the pooled mix of {' and '.join(design.terms.columns('matched'))}")
+    if design.clusters and is_new.any():
+        which = "averaged over clusters" if is_average else "in a new cluster"
+        notes.append(which if is_new.all() else f"{which} where none is named")
+        found = replace(found, over_clusters=is_average)
+    for name in design.terms.columns("frailty") if is_average else ():
+        labels = [text.replace(f"{name}=new", f"{name}=average") for text in found.labels]
+        found = replace(found, labels=labels)
+    return replace(found, note=", ".join(filter(None, notes)))
+
+
+def as_plotted(fit: Fit, newdata: NewData, new_cluster: bool) -> NewData:
+    """A reader takes a band for that of the average, so that is a plot's default."""
+    is_settled = isinstance(newdata, Predictor | AverageCluster | Selection)
+    if new_cluster or is_settled or not fit.law.data.design.clusters:
+        return newdata
+    return AverageCluster(newdata)
 
 
 def _select(fit: Fit, newdata: NewData) -> Selection:

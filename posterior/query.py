@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from ..core.curves.interface import CurveRequest, Curves
 from ..core.data.frames import read_numbers
@@ -17,6 +18,7 @@ from .fit import Fit, FitLike, open_fit
 from .newdata import NewData, select
 
 type OfCurves = Callable[[Curves], Array]
+type Given = ArrayLike | None
 
 _MOST_DEFAULT_TIMES, _LEAST_TO_AVERAGE = 200, 10
 
@@ -24,12 +26,12 @@ _MOST_DEFAULT_TIMES, _LEAST_TO_AVERAGE = 200, 10
 class Query:
     """A fit, the curves asked of it, and the time that they are conditioned on."""
 
-    def __init__(self, fit: FitLike, newdata: NewData, given: float | None) -> None:
+    def __init__(self, fit: FitLike, newdata: NewData, given: Given) -> None:
         self.fit = open_fit(fit)
         self.selection = select(self.fit, newdata)
         self.follow_up = self.selection.follow_up(self.fit)
         if given is not None and np.ndim(given):
-            raise ValueError("The time to condition on must be one number.")
+            raise ValueError("Here the time to condition on must be one number.")
         self.given = None if given is None else float(self.snapped(read_numbers("given", given))[0])
         self.start = self.given or 0.0
         is_local = not self.fit.law.parametric_limit()
@@ -67,7 +69,9 @@ class Query:
     def warn_past_follow_up(self, past: Array, subject: str) -> None:
         if past.any() and self.selection.checked and not self.fit.is_prior:
             pairs = zip(self.selection.labels, self.follow_up, past, strict=True)
-            ends = listing(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
+            ends = listing(
+                dict.fromkeys(f"{end:g} for {curve!r}" for curve, end, late in pairs if late)
+            )
             doubt = self.fit.law.doubt_past_follow_up(self.fit.draws)
             message = f"{subject} past the end of follow-up ({ends}). There the prior decides."
             warn(f"{message} {doubt}".strip(), PriorWarning)
@@ -91,7 +95,7 @@ class Query:
         if self.selection.averages:
             raise ValueError(
                 f"The {what} of a population is not the average of its members'. Population "
-                "works with survival, rmst, cumulative_incidence and density."
+                "works with survival, rmst, cumulative_incidence, time_lost and density."
             )
 
 

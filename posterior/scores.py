@@ -11,25 +11,33 @@ import xarray as xr
 from scipy import special
 
 from ..core.curves.interface import CurveRequest, Curves
-from ..core.data.outcomes import NO_ENTRY
+from ..core.data.outcomes import NO_ENTRY, Outcome
 from ..core.data.survival_data import SurvivalData
 from ..core.numerics.arrays import Array, counted_quantile
 from ..core.numerics.messages import DataWarning, warn
 from .evaluate import Batch, evaluate
 from .fit import Fit, flat, group_of_fit, open_fit
 from .newdata import own_rows
-from .predictive import log_survival_from
+from .selection import Selection
 
 _MOST_BINS, _EVENTS_PER_BIN = 10, 15
+_LEAST_CHANCE = 1e-300
 _DIGEST = "footing"  # the attribute's name in saved fits
 _MOST_REPEATED = 5_000  # subjects that counts may add to a table of draws
 _MOST_COMPARED = 20_000_000  # the same, to one number each
 
 
-def scoring_edges(data: SurvivalData) -> Array:
-    """The right ends of the intervals that exact events are scored on: quantiles of their times."""
-    events = data.outcome[data.outcome.exact]
-    bins = int(np.clip(events.total // _EVENTS_PER_BIN, 2, _MOST_BINS))
+def scoring_edges(outcome: Outcome, count: float | None = None, least: int = 2) -> Array:
+    """The right ends of the intervals that exact events are scored on: quantiles of their times.
+
+    Their number follows the `count` of events, which is by default that of all.
+    """
+    events = outcome[outcome.exact]
+    bins = int(
+        np.clip(
+            (count if count is not None else events.total) // _EVENTS_PER_BIN, least, _MOST_BINS
+        )
+    )
     levels = np.arange(1, bins + 1) / bins
     if not len(events):
         return np.zeros(1)
@@ -67,41 +75,54 @@ def _scores(opened: Fit) -> xr.DataArray:
             "With weights or clusters the draws do not come from a likelihood, so they cannot be "
             "reweighted to leave a subject out. Compare the models without those."
         )
-    edges, event = scoring_edges(data), outcome.status > 0
+    edges = scoring_edges(outcome)
+    scores = log_probabilities(opened, own_rows(opened), outcome, data.subject, edges)
+    firsts = np.unique(data.subject, return_index=True)[1]
+    result = opened.label(scores, "outcome", subject=data.positions[firsts])
+    result.attrs = {"edges": edges, _DIGEST: _outcome_digest(data, edges)}
+    return result
+
+
+def log_probabilities(
+    fit: Fit, selection: Selection, outcome: Outcome, subject: Array, edges: Array
+) -> Array:
+    """Of each subject's outcome, as (draw, subject). `selection` has a curve for each row."""
+    event, subjects = outcome.status > 0, subject.max() + 1
     index = np.searchsorted(edges, outcome.time).clip(max=len(edges) - 1)
     left = np.where(outcome.time > 0, outcome.time, NO_ENTRY)
     left = np.where(outcome.exact, np.append(NO_ENTRY, edges)[index], left)
     end = np.where(outcome.exact, edges[index], outcome.last_seen)
     # A subject's last interval may begin in one of its earlier start-stop rows.
-    subjects = data.subject.max() + 1
     opens, cause = np.full(subjects, np.inf), np.zeros(subjects, int)
-    opens[data.subject[event]], cause[data.subject[event]] = left[event], outcome.status[event] - 1
-    middle = np.clip(opens[data.subject], outcome.entry, end)
-    times = np.stack([outcome.entry, middle, end], axis=1)
+    opens[subject[event]], cause[subject[event]] = left[event], outcome.status[event] - 1
+    middle = np.clip(opens[subject], outcome.entry, end)
+    times, is_split = np.stack([outcome.entry, middle, end], axis=1), subjects < len(outcome)
 
     def compute(curves: Curves, batch: Batch) -> Array:
-        falls = -np.diff(log_survival_from(curves, times[batch.rows]))
-        if not outcome.causes:
-            return falls
-        by_cause = curves.incidence(middle[batch.rows], end[batch.rows, None])[:, :, 0]
-        own = by_cause[:, np.arange(len(batch.rows)), cause[data.subject[batch.rows]]]
-        return np.dstack([falls, own])
+        rows = batch.rows
+        logs = curves.log_survival_from(times[rows, 0 if outcome.has_entry else 1 :])
+        survived = logs[..., -2] - logs[..., 0] if outcome.has_entry else logs[..., 0]
+        passed = logs[..., -2] - logs[..., -1]
+        if outcome.causes:
+            by_cause = curves.incidence(middle[rows], end[rows, None])[:, :, 0]
+            inside = by_cause[:, np.arange(len(rows)), cause[subject[rows]]]
+        else:
+            inside = -np.expm1(-passed)
+        if is_split:
+            return np.dstack([survived, passed, inside])
+        return survived + np.log(np.maximum(inside, np.where(event[rows], _LEAST_CHANCE, 1.0)))
 
-    width = 2 + bool(outcome.causes)
-    values = evaluate(opened, own_rows(opened), CurveRequest(0.0, float(end.max())), width, compute)
-    survived, passed, chance = np.zeros((3, opened.count, subjects))
-    turn = pd.Series(outcome.time).groupby(data.subject).rank(method="first").to_numpy()
+    values = evaluate(fit, selection, CurveRequest(0.0, end.max()), 3 if is_split else 1, compute)
+    if not is_split:
+        return values[..., 0]
+    survived, passed, chance = np.zeros((3, fit.count, subjects))
+    turn = pd.Series(outcome.time).groupby(subject).rank(method="first").to_numpy()
     for number in np.unique(turn):
-        own, who = values[:, turn == number], data.subject[turn == number]
-        inside = own[..., 2] if outcome.causes else -np.expm1(-own[..., 1])
-        chance[:, who] += np.exp(-passed[:, who]) * inside
-        survived[:, who] -= own[..., 0]
+        own, who = values[:, turn == number], subject[turn == number]
+        chance[:, who] += np.exp(-passed[:, who]) * own[..., 2]
+        survived[:, who] += own[..., 0]
         passed[:, who] += own[..., 1]
-    scores = survived + np.log(np.where(np.isfinite(opens), np.maximum(chance, 1e-300), 1.0))
-    firsts = np.unique(data.subject, return_index=True)[1]
-    result = opened.label(scores, "outcome", subject=data.positions[firsts])
-    result.attrs = {"edges": edges, _DIGEST: _outcome_digest(data, edges)}
-    return result
+    return survived + np.log(np.where(np.isfinite(opens), np.maximum(chance, _LEAST_CHANCE), 1.0))
 
 
 def _outcome_digest(data: SurvivalData, edges: Array) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..core.data.columns import Column, label, take
 from ..core.data.design import Rows
-from ..core.data.frames import Frame, FrameLike
+from ..core.data.frames import Frame, FrameLike, size_of
 from ..core.data.spelling import twins_of
 from ..core.numerics.arrays import Array, Draws
 from .fit import Fit
@@ -21,7 +21,7 @@ class Selection:
     `curve` gives each row's curve, where rows are averaged or form a path. `start` is set for a
     path, and `predictor` is (draw, row). `note` follows the curves' figures in tables and plots.
     An average has `weights` by row. `resampled` gives factors of those, as (draw, row), for some
-    draws and rows.
+    draws and rows. With `over_clusters`, a row that names no cluster gets the average over them.
     """
 
     rows: Rows
@@ -33,6 +33,7 @@ class Selection:
     note: str = ""
     weights: Array | None = None
     resampled: Callable[[Draws, Array], Array] | None = None
+    over_clusters: bool = False
 
     @property
     def averages(self) -> bool:
@@ -42,10 +43,10 @@ class Selection:
         """The same curves, for a caller that deals with the end of follow-up itself."""
         return replace(self, checked=False)
 
-    def part(self, chosen: slice) -> "Selection":
+    def part(self, chosen: slice | Array) -> "Selection":
         """Some of the curves, where each is one row."""
         predictor = None if self.predictor is None else self.predictor[:, chosen]
-        rows, labels = self.rows[chosen], self.labels[chosen]
+        rows, labels = self.rows[chosen], np.array(self.labels, object)[chosen].tolist()
         return replace(self, rows=rows, labels=labels, predictor=predictor)
 
     def same_covariates(self, rows: Rows, curve: int) -> Array:
@@ -61,10 +62,12 @@ class Selection:
         return by_row if self.curve is None else pd.Series(by_row).groupby(self.curve).min().values
 
 
-def code_rows(fit: Fit, columns: Mapping[str, Column], count: int) -> Rows:
+def code_rows(
+    fit: Fit, columns: Mapping[str, Column], count: int, new_clusters: bool = False
+) -> Rows:
     if fit.law.predictor.is_supplied:
         raise ValueError("This model has a predictor of its own. Pass newdata=bs.Predictor(draws).")
-    return fit.law.data.design.code(columns, count)
+    return fit.law.data.design.code(columns, count, new_clusters)
 
 
 def spread_out(data: FrameLike) -> FrameLike:
@@ -83,18 +86,18 @@ def read_new(fit: Fit, data: FrameLike, extra: Sequence[str] = ()) -> tuple[dict
 
 
 def read_new_rows(
-    fit: Fit, data: FrameLike, extra: Sequence[str]
+    fit: Fit, data: FrameLike, extra: Sequence[str], needs_columns: bool = True
 ) -> tuple[dict[str, Column], Array]:
     """The same with a mask of the rows that were kept, as they are not empty."""
     frame = Frame(data)
-    count = max(map(len, data.values()), default=1) if isinstance(data, Mapping) else len(data)
+    count = size_of(data)
     if not count:
         raise ValueError("The new data has no rows.")
     used = [name for name in fit.law.data.columns if name in frame.names]
     for name in fit.law.data.columns.keys() - set(used):
         if twins := twins_of(name, set(frame.names) - set(fit.law.data.syntax.columns)):
             raise ValueError(f"The new data has {twins[0]!r}, but the model's column is {name!r}.")
-    if not fit.law.data.columns and frame.names:
+    if needs_columns and not fit.law.data.columns and frame.names:
         raise ValueError(
             f"The model {fit.law.data.formula!r} has no covariates or strata, so it cannot give "
             "curves for new data."

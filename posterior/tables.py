@@ -1,28 +1,54 @@
 """Tables for a report."""
 
-from typing import Any
+from collections.abc import Iterator
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from ..core.data.formula.terms import text_of
+from ..core.data.formula.tree import columns_in
+from ..core.data.frames import read_numbers
 from ..core.numerics.arrays import Array, Times, batches
 from ..core.numerics.messages import amount
-from .bands import band, posterior_median
+from .bands import contrast, estimates, position_of
 from .classical import group_of
+from .digits import chance_in_words, in_words, quantile_errors
 from .fit import Fit, FitLike
-from .functionals import quantiles_of, rmst, survival
+from .functionals import cumulative_incidence, quantiles_of, rmst, survival, time_lost
 from .newdata import NewData
 from .query import Query
 
-NOT_REACHED = "not reached"
 _CHUNK_VALUES = 20_000_000
+_BENEFIT = "P(HR < 1)"
+_OPEN_ENDED = {
+    r"^not reached \(not reached to not reached\)": "not estimable",
+    r"^not reached \((\S+) to not reached\)": r"at least \1",
+    r"^not reached \(not reached to (\S+)\)": r"at most \1",
+    r"^(\S+) \((\S+) to not reached\)": r"\1 (at least \2)",
+    r"^(\S+) \(not reached to (\S+)\)": r"\1 (at most \2)",
+    r"^(\S+) \(not reached to not reached\)": r"\1 (no limits)",
+}
 
 
-def _estimates(draws: xr.DataArray, prob: float) -> dict[str, Any]:
-    bounds = band(draws, prob)
-    ends = {name: bounds.sel(bound=name, drop=True) for name in ("lower", "upper")}
-    return {"estimate": posterior_median(draws), **ends}
+class Summary(pd.DataFrame):  # type: ignore[misc]
+    """A frame that shows `text` in place of the unrounded `estimate`, `lower` and `upper`."""
+
+    def _shown(self) -> pd.DataFrame:
+        numbers = ["estimate", "lower", "upper"] if "text" in self else []
+        shown = pd.DataFrame(self).drop(columns=numbers, errors="ignore")
+        if _BENEFIT in shown:
+            shown[_BENEFIT] = shown.pop(_BENEFIT).map(chance_in_words)
+        return shown
+
+    def __repr__(self) -> str:
+        with pd.option_context("display.max_colwidth", None, "display.expand_frame_repr", False):
+            return repr(self._shown())
+
+    def _repr_html_(self) -> str | None:
+        with pd.option_context("display.max_colwidth", None):
+            return self._shown()._repr_html_()
 
 
 def summary(
@@ -30,65 +56,152 @@ def summary(
     newdata: NewData = None,
     *,
     tau: float | None = None,
+    times: Times = None,
+    baseline: str | int | None = 0,
     prob: float = 0.95,
     given: float | None = None,
 ) -> pd.DataFrame:
-    """One tidy table: hazard ratios, and for each curve its subjects, events, median and RMST.
+    """One table of hazard ratios, subjects, events, medians, S(t), RMST and their differences.
 
-    Estimates are posterior medians, with equal-tailed intervals. `tau` defaults to the shortest
-    follow-up among the curves. A median or a limit beyond follow-up is NaN, and reads "not
-    reached" in the `text` column. Subjects and events are counted by curve where the curves are
-    those of groups in the data, and otherwise by stratum. A `Population` has no median.
+    Estimates are posterior medians, with equal-tailed intervals. The table shows its `text` column,
+    which has the digits that Monte Carlo error supports; `estimate`, `lower` and `upper` hold the
+    numbers. A median or a limit beyond follow-up is NaN, and reads "not reached".
+
+    Subjects and events are counted by curve where the curves are those of groups in the data, and
+    otherwise by stratum. Competing risks add each cause's events, incidence and time lost. An
+    average curve has no median.
+
+    Parameters
+    ----------
+    tau
+        The end of the RMST. The default is the shortest follow-up among the curves.
+    times
+        Where to give S(t). The default is `tau`.
+    baseline
+        The curve that the others are compared with, as a label or a position, or None.
     """
     query = Query(fit, newdata, given)
-    fit, labels, note = query.fit, query.selection.labels, query.selection.note
+    fit, selection = query.fit, query.selection
     tau = float(query.follow_up.min()) if tau is None else tau
-    parts = [_hazard_ratios(fit, prob)] if fit.law.predictor.names else []
-    groups, data = _groups(query), fit.law.data
-    outcome = data.outcome.given(given)
-    present = np.full(len(outcome), True) if given is None else outcome.time > given
+    base = None if baseline is None else position_of(baseline, selection.labels)
+    base = base if len(selection.labels) > 1 else None
+    parts = [*_hazard_ratios(fit, prob), *_counts(query)]
+    if not (selection.averages or selection.over_clusters):
+        parts += _medians(query, base, prob)
+    for quantity, draws in _functionals(query, tau, times):
+        parts.append(rows_of(quantity, draws, prob, selection.note))
+        if base is not None:
+            parts.append(
+                rows_of(f"difference in {quantity}", contrast(draws, base), prob, selection.note)
+            )
+    table = pd.concat(parts).set_index(["quantity", "of"])
+    table = table[["estimate", "lower", "upper", *[_BENEFIT] * (_BENEFIT in table), "text"]]
+    return Summary(table.rename_axis(columns=f"median ({100 * prob:g}% interval)"))
+
+
+def _functionals(query: Query, tau: float, times: Times) -> Iterator[tuple[str, xr.DataArray]]:
+    fit, given, quiet = query.fit, query.given, query.selection.unchecked()
+    causes, since = fit.law.data.outcome.causes, "" if given is None else f" from {given:g}"
+    if times is None:
+        times = [tau if np.isfinite(tau) else query.follow_up.min()]
+    else:
+        times = query.checked("times", np.unique(read_numbers("times", times)))
+    areas = rmst(fit, tau, query.selection, given=given)
+    for own in survival(fit, times, quiet, given=given).transpose("time", ...):
+        yield f"survival{since} to {own['time'].item():g}", own
+    yield f"RMST{since} to {tau:g}", areas
+    if not causes:
+        return
+    for own in cumulative_incidence(fit, times, quiet, given=given).transpose("time", ...):
+        for cause in causes:
+            yield f"incidence{since} to {own['time'].item():g}, cause {cause}", own.sel(cause=cause)
+    if np.isfinite(tau):
+        for own in time_lost(fit, tau, quiet, given=given).transpose("cause", ...):
+            yield f"time lost{since} to {tau:g}, cause {own['cause'].item()}", own
+
+
+def rows_of(
+    quantity: str,
+    draws: xr.DataArray,
+    prob: float,
+    note: str = "",
+    found: xr.Dataset | None = None,
+) -> pd.DataFrame:
+    """A row for each value along the last dimension. `found` stands in for the plain estimates."""
+    found = estimates(draws, prob) if found is None else found
+    table = pd.DataFrame({name: column.values for name, column in found.data_vars.items()})
+    text = [f"{words} {note}".strip() for words in in_words(table, quantile_errors(draws, prob))]
+    return table.assign(quantity=quantity, of=draws[draws.dims[-1]].values, text=text)
+
+
+def _medians(query: Query, base: int | None, prob: float) -> Iterator[pd.DataFrame]:
+    draws, note = quantiles_of(query, 0.5), query.selection.note
+    found, ends = estimates(draws, prob), draws["follow_up"]
+    found = found.where(found <= ends)
+    yield rows_of("median", draws, prob, note, found)
+    if base is None:
+        return
+    # A median past follow-up may be anywhere past it, and the limits hold wherever it is.
+    least, most = draws.where(draws <= ends, ends), draws.where(draws <= ends, np.inf)
+    is_base = ends["curve"] == query.selection.labels[base]
+    gaps, known = contrast(draws, base), found["estimate"].notnull().values
+    limits = {
+        "estimate": estimates(gaps, prob)["estimate"].where(np.delete(known, base) & known[base]),
+        "lower": estimates(contrast(most.where(is_base, least), base), prob)["lower"],
+        "upper": estimates(contrast(least.where(is_base, most), base), prob)["upper"],
+    }
+    found = xr.Dataset({name: own.where(np.isfinite(own)) for name, own in limits.items()})
+    table = rows_of("difference in median", gaps, prob, note, found)
+    yield table.assign(text=table["text"].replace(_OPEN_ENDED, regex=True))
+
+
+def coefficient_rows(fit: Fit, prob: float) -> pd.DataFrame:
+    """A row for each hazard ratio, by its position. A spline's columns mean nothing one by one."""
+    beta, design = fit.coefficients, fit.law.data.design
+    with np.errstate(over="ignore", invalid="ignore"):
+        table = rows_of(
+            "excess " * fit.law.has_background + "hazard ratio",
+            beta.copy(data=np.exp(beta.values)),
+            prob,
+        )
+    table[_BENEFIT] = (beta < 0).mean(("chain", "draw")).values
+    factors = {text_of(term): {node.source for node in term} for term in design.terms.covariates}
+    margins = {name for name, own in factors.items() if any(own < x for x in factors.values())}
+    term = pd.Series([name for name, _ in zip(cycle(design.term_of), table.index)])
+    table.loc[np.resize(design.is_smooth, len(table)), "text"] += " on average over the events"
+    table.loc[term.isin(margins), "text"] += " where its interactions are 0"
+    return table.assign(term=term)[~term.isin(list(map(text_of, design.splines)))]
+
+
+def _hazard_ratios(fit: Fit, prob: float) -> Iterator[pd.DataFrame]:
+    if not fit.law.predictor.names:
+        return
+    yield coefficient_rows(fit, prob)
+    if curved := dict.fromkeys(":".join(columns_in(*term)) for term in fit.law.data.design.splines):
+        columns = {"quantity": "curved effect", "of": list(curved), "estimate": np.nan}
+        yield pd.DataFrame(columns).assign(text="see bs.plot_hazard_ratio")
+
+
+def _counts(query: Query) -> Iterator[pd.DataFrame]:
+    groups, data = _groups(query), query.fit.law.data
+    outcome = data.outcome.given(query.given)
+    present = np.full(len(outcome), True) if query.given is None else outcome.time > query.given
     counts = {
-        "subjects": [
-            data.subject_counts[np.unique(data.subject[rows & present])].sum()
-            for rows in groups.values()
-        ],
+        "subjects": [subjects_among(query.fit, rows[present[rows]]) for rows in groups.values()],
         "events": [outcome.events[rows].sum() for rows in groups.values()],
     }
+    for code, cause in enumerate(outcome.causes, start=1):
+        own = outcome.counts * (outcome.status == code)
+        counts[f"events, cause {cause}"] = [own[rows].sum() for rows in groups.values()]
     for name, values in counts.items():
-        columns = {"quantity": name, "of": list(groups), "estimate": values}
-        parts.append(
-            pd.DataFrame(columns).assign(text=[amount(v).replace(",", "") for v in values])
-        )
-    if not query.selection.averages:
-        medians = pd.DataFrame(_estimates(quantiles_of(query, 0.5), prob))
-        reached = medians.where(medians.le(query.follow_up, axis=0))
-        parts.append(_rows("median", labels, reached, note))
-    since = "" if given is None else f" from {given:g}"
-    areas = _estimates(rmst(fit, tau, query.selection, given=given), prob)
-    parts.append(_rows(f"RMST{since} to {tau:g}", labels, pd.DataFrame(areas), note))
-    table = pd.concat(parts).set_index(["quantity", "of"])
-    text = f"median ({100 * prob:g}% interval)"
-    table = table[[*table.columns.drop("text"), "text"]]
-    table.columns.name = text
-    return table
+        note = " in the fitted data" * query.selection.averages
+        text = [amount(value).replace(",", "") + note for value in values]
+        yield pd.DataFrame({"quantity": name, "of": list(groups), "estimate": values, "text": text})
 
 
-def _rows(quantity: str, labels: Any, values: pd.DataFrame, note: str = "") -> pd.DataFrame:
-    words = values.map(lambda value: NOT_REACHED if np.isnan(value) else f"{value:.4g}")
-    text = words["estimate"] + " (" + words["lower"] + " to " + words["upper"] + ")"
-    return values.assign(quantity=quantity, of=labels, text=(text + f" {note}").str.strip())
-
-
-def _hazard_ratios(fit: Fit, prob: float) -> pd.DataFrame:
-    beta = fit.coefficients
-    with np.errstate(over="ignore"):
-        ratios = np.exp(pd.DataFrame(_estimates(beta, prob)))
-        table = _rows(
-            "excess " * fit.law.has_background + "hazard ratio", beta["coef"].values, ratios
-        )
-    is_smooth = np.resize(fit.law.data.design.is_smooth, len(table))
-    table.loc[is_smooth, "text"] += " on average over the events"
-    return table.assign(**{"P(HR < 1)": (beta < 0).mean(("chain", "draw")).values})
+def subjects_among(fit: Fit, rows: Array) -> float:
+    data = fit.law.data
+    return data.subject_counts[np.unique(data.subject[rows])].sum().item()
 
 
 def _groups(query: Query) -> dict[str, Array]:
@@ -96,8 +209,8 @@ def _groups(query: Query) -> dict[str, Array]:
     data, selection = query.fit.law.data, query.selection
     if all(group_of(query, curve) is not None for curve in range(len(selection.labels))):
         curves = enumerate(selection.labels)
-        return {name: selection.same_covariates(data.rows, k) for k, name in curves}
-    return {data.strata[k]: data.rows.stratum == k for k in np.unique(selection.rows.stratum)}
+        return {name: np.flatnonzero(selection.same_covariates(data.rows, k)) for k, name in curves}
+    return {data.strata[k]: data.members[k] for k in np.unique(selection.rows.stratum)}
 
 
 def survival_table(
@@ -121,5 +234,7 @@ def survival_table(
     parts = []
     for selection in selections:
         draws = survival(query.fit, times, selection, given=given)
-        parts.append(xr.Dataset({"mean": draws.mean(("chain", "draw")), **_estimates(draws, prob)}))
+        parts.append(
+            xr.Dataset({"mean": draws.mean(("chain", "draw")), **estimates(draws, prob).data_vars})
+        )
     return xr.concat(parts, "curve").assign_attrs(prob=prob)

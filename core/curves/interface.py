@@ -55,6 +55,14 @@ class Curves(ABC):
     def crossing(self, levels: Array) -> Array:
         """The first time at which log S is at or below each level, given as (draw, curve, k)."""
 
+    def log_survival_from(self, times: Array) -> Array:
+        """log S at (curve, k) times, where a negative time is "before 0"."""
+        return self.log_survival(times.clip(0)) * (times >= 0)
+
+    def lifetimes(self, starts: Array, falls: Array) -> Array:
+        """When log S has fallen by `falls`, as (draw, curve), from each curve's own start."""
+        return self.crossing(self.log_survival_from(starts[:, None]) - falls[..., None])[..., 0]
+
     @abstractmethod
     def area(self, start: float, ends: Array) -> Array:
         """∫ S(t) / S(start) dt from `start` to each sorted end. A negative start is "before 0"."""
@@ -87,8 +95,12 @@ class Curves(ABC):
     def incidence(self, start: float | Array, times: Array) -> Array:
         """For "causes": P(an event of each by t | X > start), with a last axis over the causes.
 
-        With a start for each curve, `times` is (curve, 1).
+        With a start for each curve, `times` is (curve, k), and sorted.
         """
+        raise NotImplementedError
+
+    def time_lost(self, start: float, ends: Array) -> Array:
+        """For "causes": the area under `incidence` up to each sorted end."""
         raise NotImplementedError
 
     def of_censoring(self) -> "Curves":

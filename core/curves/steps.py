@@ -18,7 +18,7 @@ LARGEST_JUMP = 1e6
 class _Total(IntEnum):
     """What a walk along a curve adds up."""
 
-    HAZARD, AREA, INCIDENCE = range(3)
+    HAZARD, AREA, INCIDENCE, LOST = range(4)
 
 
 class Jumps(NamedTuple):
@@ -104,6 +104,9 @@ class StepCurves(Curves):
         distinct, index = np.unique(times, return_inverse=True)
         return self._walk(start, distinct, _Total.INCIDENCE)[:, :, index]
 
+    def time_lost(self, start: float, ends: Array) -> Array:
+        return self._walk(start, ends, _Total.LOST)
+
     def of_cause(self, cause: int) -> "StepCurves":
         weights = self.weights * (np.arange(self.weights.shape[2]) % self.causes == cause)
         return StepCurves(self.jumps, weights, self.causes, self.known_until)
@@ -148,9 +151,9 @@ def _walk(
     rate: float,
 ) -> Array:
     """Follow each curve from its start through sorted times. Curves may share either."""
-    columns = causes if want == _Total.INCIDENCE else 1
+    columns = causes if want >= _Total.INCIDENCE else 1
     result = np.empty((len(weights), weights.shape[1], all_times.shape[1], columns))
-    totals = np.empty(result.shape[3])
+    totals, moments = np.empty(columns), np.empty(columns)
     for draw in range(weights.shape[0]):
         falls = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
         for curve in range(weights.shape[1]):
@@ -168,7 +171,7 @@ def _walk(
                 fall[i] = size[i] * weights[draw, curve, label[i]]
             for i in range(len(time)):
                 fall[i] = one_minus_exp(fall[i])
-            totals[:] = 0.0
+            totals[:], moments[:] = 0.0, 0.0
             i, alive, now = 0, 1.0, max(start, 0.0)
             origin = now
             for k in range(len(times)):
@@ -179,9 +182,14 @@ def _walk(
                         if want == _Total.HAZARD and time[i] > now:
                             alive = 1.0  # the hazard counts from those alive just before this time
                         totals[label[i] % columns] += alive * fall[i]
+                        if want == _Total.LOST:
+                            moments[label[i] % columns] += alive * fall[i] * time[i]
                     alive, now, i = alive * (1.0 - fall[i]), time[i], i + 1
                 for column in range(len(totals)):
                     result[draw, curve, k, column] = totals[column]
+                    if want == _Total.LOST:
+                        lost = totals[column] * times[k] - moments[column]
+                        result[draw, curve, k, column] = max(lost, 0.0)
                 if want == _Total.AREA:
                     result[draw, curve, k, 0] += alive * _worth(now - origin, times[k] - now, rate)
     return result

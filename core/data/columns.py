@@ -70,19 +70,23 @@ def label(level: Any) -> str:
     return str(level)
 
 
-def match_levels(
-    name: str, values: Any, levels: list[Any], lack: str = "which the fitted data does not have"
-) -> Array:
-    """The position of each value among the known levels."""
+def level_codes(values: Any, levels: list[Any]) -> Array:
+    """The position of each value among the known levels, or −1."""
     found = as_factor(values)
     known = {label(level): index for index, level in enumerate(levels)}
     for index, level in enumerate(levels):
         if not isinstance(level, str) and level in (0, 1):
             known |= {str(bool(level)): index, str(int(level)): index}
-    recode = np.array([*(known.get(label(level), -1) for level in found.categories), -1])
-    codes = recode[found.codes]
+    return np.array([*(known.get(label(level), -1) for level in found.categories), -1])[found.codes]
+
+
+def match_levels(
+    name: str, values: Any, levels: list[Any], lack: str = "which the fitted data does not have"
+) -> Array:
+    """The same, where each must be known."""
+    codes = level_codes(values, levels)
     if (codes < 0).any():
-        unseen = dict.fromkeys(map(label, np.asarray(found, dtype=object)[codes < 0]))
+        unseen = dict.fromkeys(map(label, np.asarray(values, dtype=object)[codes < 0]))
         shown = (t if t == t.strip() and t.isprintable() else repr(t) for t in unseen)
         raise ValueError(
             f"{name!r} has the value {listing(shown)}, {lack}. "

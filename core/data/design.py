@@ -19,6 +19,7 @@ from .columns import (
     holds_long_integers,
     is_text,
     label,
+    level_codes,
     match_levels,
     refuse_rounded_levels,
 )
@@ -36,7 +37,7 @@ class Rows:
     design: Array
     offset: Array
     stratum: Array
-    cluster: Array  # negative for a new one
+    cluster: Array  # −1 for a new one, and below that one of `curves.clusters.NODE_CODES`
     inputs: Array  # the columns that the user's own terms read
     matched: Array  # the columns that a life table reads, as numbers or codes; NaN if not given
     fitted: Array  # the row's place in the fitted data; negative for a new one
@@ -86,6 +87,7 @@ class Design:
             cluster, self.clusters = members.codes.astype(np.int64), members.categories.tolist()
         design = self._matrix(columns, positions)
         self.coefficients, self.term_of = self._covariates.names, self._covariates.term_of
+        self.splines = self._covariates.splines
         self.periods = np.reshape(self._covariates.periods, (-1, 2))
         self.is_stepped = np.isfinite(self.periods).any(axis=1)
         self.is_smooth = np.array(self._covariates.is_smooth, bool)
@@ -208,8 +210,11 @@ class Design:
     def whitening(self) -> Array:
         return whitening_of(self.typical_covariance)
 
-    def code(self, columns: Mapping[str, Column], count: int) -> Rows:
-        """Code new rows. A row whose cluster is absent or missing belongs to a new one."""
+    def code(self, columns: Mapping[str, Column], count: int, new_clusters: bool = False) -> Rows:
+        """Code new rows. A row whose cluster is absent or missing belongs to a new one.
+
+        With `new_clusters`, so does one whose cluster is unknown.
+        """
         columns, positions = dict(columns), np.arange(count)
         needed = self.terms.columns("covariates", "offset", "input", "strata")
         for name in (*needed, *(set(self.terms.columns("matched")) & columns.keys() - set(needed))):
@@ -226,7 +231,7 @@ class Design:
         if self.by_stratum:
             design -= self._centres[:, stratum]
         offset, inputs = self._offset_and_inputs(columns, positions)
-        cluster = self._cluster(columns, count)
+        cluster = self._cluster(columns, count, new_clusters)
         matched = self._matched(columns, positions)
         return Rows(design, offset, stratum, cluster, inputs, matched, np.full(count, -1))
 
@@ -252,23 +257,23 @@ class Design:
             )
         return np.array([known[combination] for combination in wanted])
 
-    def _cluster(self, columns: Mapping[str, Column], count: int) -> Array:
+    def _cluster(self, columns: Mapping[str, Column], count: int, may_be_new: bool) -> Array:
         cluster, names = np.full(count, -1), self.terms.columns("frailty")
         if self.clusters and all(name in columns for name in names):
             node = self.terms.special["frailty"][0]
             given = ~np.any([pd.isna(columns[name]) for name in names], axis=0)
             if given.any():
                 values = self._interpreter.rows(node, {k: columns[k][given] for k in names})
-                cluster[given] = _match_groups(node.text, values, self.clusters)
+                cluster[given] = _match_groups(node.text, values, self.clusters, may_be_new)
         return cluster
 
 
-def _match_groups(name: str, values: Column, levels: list[Any]) -> Array:
+def _match_groups(name: str, values: Column, levels: list[Any], may_be_new: bool = False) -> Array:
     if not isinstance(levels[0], float):
         refuse_rounded_levels(name, values)
     elif holds_long_integers(values):
         values = as_numbers(name, values)
-    return match_levels(name, values, levels)
+    return level_codes(values, levels) if may_be_new else match_levels(name, values, levels)
 
 
 def refuse_long_work(terms: Terms, rows: int) -> None:

@@ -202,3 +202,17 @@ def read_numbers(name: str, values: Any, endless: bool = False) -> Array:
             f"{name} must be finite and not negative, but has {listing(found[wrong])}."
         )
     return found
+
+
+def size_of(data: FrameLike) -> int:
+    return max(map(len, data.values()), default=1) if isinstance(data, Mapping) else len(data)
+
+
+def as_pandas(data: FrameLike) -> pd.DataFrame:
+    """With its rows numbered by position."""
+    frame = Frame(data)._source
+    if isinstance(frame, nw.DataFrame):
+        frame = {name: _as_series(frame[name]) for name in frame.columns}
+    elif isinstance(frame, Mapping):
+        frame = {name: pd.Series(values).array for name, values in frame.items()}
+    return pd.DataFrame(frame).reset_index(drop=True)

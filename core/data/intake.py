@@ -1,7 +1,7 @@
 """The one way in: a formula and a frame become checked `SurvivalData`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from .design import Design
 from .design_checks import refuse_collinear, refuse_doubtful_factors, refuse_empty_periods
 from .formula.interpreter import Interpreter
 from .formula.outcome_call import OutcomeCall
-from .formula.parser import parse
+from .formula.parser import Syntax, parse
 from .formula.pitfalls import refuse_doubtful_comparisons, refuse_misleading_terms
 from .formula.terms import Terms, kept_columns
 from .formula.tree import columns_in
@@ -25,6 +25,19 @@ from .survival_data import SurvivalData, features_of
 from .weighting import Weighting, named_columns, read_amounts, require_same_within
 
 type Missing = Literal["raise", "drop"]
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Checked rows that have no coding of their own yet. The fields are as in `SurvivalData`."""
+
+    syntax: Syntax
+    terms: Terms
+    outcome: Outcome
+    columns: dict[str, Column]
+    subject: Array
+    positions: Array
+    weighting: Weighting
 
 
 def read(
@@ -42,6 +55,31 @@ def read(
 
     `inputs` are further columns, which the user's own terms read, and `matched` a life table's.
     """
+    seen = observe(formula, data, method, missing, subject, inputs, counts, weights, matched)
+    outcome, columns = seen.outcome, seen.columns
+    refuse_doubtful_factors(seen.terms, columns, outcome.counts)
+    design = Design(seen.terms, columns, seen.positions, outcome.counts)
+    found = SurvivalData(
+        formula, seen.syntax, outcome, columns, design, seen.subject, seen.positions, seen.weighting
+    )
+    if len(design.cuts):
+        refuse_empty_periods(design, outcome)
+    refuse_collinear(found.in_periods.design, found.in_periods.outcome)
+    return found
+
+
+def observe(
+    formula: str,
+    data: FrameLike,
+    method: Method,
+    missing: Missing = "raise",
+    subject: str | None = None,
+    inputs: Sequence[str] = (),
+    counts: str | None = None,
+    weights: str | None = None,
+    matched: Sequence[str] = (),
+) -> Observations:
+    """The part of `read` that also holds for rows which a fitted model is to judge."""
     if missing not in ("raise", "drop"):
         raise ValueError(f'missing must be "raise" or "drop", not {missing!r}.')
     frame = Frame(data)
@@ -89,13 +127,7 @@ def read(
         if weighting.clusters is not None:
             require_same_within(codes, weighting.clusters, "cluster", subject, positions)
     kept = {name: columns[name] for name in kept_columns(syntax.terms, terms)}
-    refuse_doubtful_factors(terms, kept, outcome.counts)
-    design = Design(terms, kept, positions, outcome.counts)
-    found = SurvivalData(formula, syntax, outcome, kept, design, codes, positions, weighting)
-    if len(design.cuts):
-        refuse_empty_periods(design, outcome)
-    refuse_collinear(found.in_periods.design, found.in_periods.outcome)
-    return found
+    return Observations(syntax, terms, outcome, kept, codes, positions, weighting)
 
 
 def _clusters(terms: Terms, columns: Mapping[str, Column], positions: Array) -> Array | None:

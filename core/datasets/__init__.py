@@ -15,6 +15,17 @@ Wei, Lin and Weissfeld (1989), from `bladder2` in the R package survival.
   start, stop   months that the row covers
   event         1 if the cancer recurred at stop
   enum          which recurrence the row waits for""",
+    "colon": """Deaths in a trial of adjuvant therapy for colon cancer.
+Moertel et al. (1995), from the R package survival.
+  id            patient
+  rx            Obs (observation), Lev (levamisole) or Lev+5FU (with fluorouracil)
+  sex, age      1 male, 0 female; years
+  obstruct      1 if the tumour obstructed the colon
+  nodes, node4  positive lymph nodes, with some missing; 1 if there were more than four
+  differ        1 well, 2 moderately or 3 poorly differentiated, with some missing
+  extent        local spread, from 1 (submucosa) to 4 (contiguous structures)
+  time          days to death or censoring
+  status        1 dead, 0 censored""",
     "cosmesis": """Breast retraction after treatment for early breast cancer; interval-censored.
 Finkelstein and Wolfe (1985), from `bcdeter` in the R package KMsurv.
   lower, upper  months between which retraction appeared; no upper: not seen by the last visit
@@ -72,6 +83,17 @@ Drzewiecki's data, in Andersen, Borgan, Gill and Keiding (1993), from the R pack
   ulc           1 if the tumour was ulcerated
   thick         tumour thickness in hundredths of a millimetre
   sex           0 female, 1 male""",
+    "pbc": """Primary biliary cirrhosis at the Mayo Clinic; ids over 312 were outside the trial.
+Therneau and Grambsch (2000), from the R package survival.
+  id            patient
+  time          days to death, transplant or censoring
+  status        0 censored, 1 transplant, 2 dead
+  trt           1 D-penicillamine, 2 placebo; missing outside the trial
+  age           years
+  edema         0 none, 0.5 untreated or treated with success, 1 despite diuretics
+  bili          serum bilirubin in mg/dl
+  albumin       serum albumin in g/dl
+  protime       prothrombin time in seconds""",
     "veteran": """The Veterans' Administration lung cancer trial.
 Kalbfleisch and Prentice (1980), from the R package survival.
   trt           1 standard, 2 test chemotherapy
@@ -95,9 +117,9 @@ def describe(name: str) -> str:
 def load(name: str) -> pd.DataFrame:
     """Load a study by its name.
 
-    The names are "bladder", "cosmesis", "diabetic", "gbsg", "heart", "kidney", "leukemia",
-    "melanoma" and "veteran". The citation and the columns are in `describe(name)` and in the
-    frame's `attrs`.
+    The names are "bladder", "colon", "cosmesis", "diabetic", "gbsg", "heart", "kidney",
+    "leukemia", "melanoma", "pbc" and "veteran". The citation and the columns are in
+    `describe(name)` and in the frame's `attrs`.
     """
     description = describe(name)
     with files(__name__).joinpath(f"{name}.csv").open("rb") as source:

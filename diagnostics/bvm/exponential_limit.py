@@ -6,7 +6,7 @@ import numpy as np
 from scipy import integrate, stats
 
 from ...core.numerics.arrays import Seed
-from ...posterior.plots.canvas import REFERENCE, Plot, panels
+from ...posterior.plots.canvas import REFERENCE, Ax, Plot, panels
 
 
 def exponential_total_variation(
@@ -23,10 +23,14 @@ def plot_exponential_limit(
     rates: Sequence[float] = (1.0, 3.0),
     sizes: Sequence[int] = (3, 10, 50, 100),
     random_seed: Seed = None,
+    *,
+    ax: Ax = None,
 ) -> Plot:
     """The poster's Figure 1: √n (λ − MLE) under a Gamma(1, 1) prior, and its normal limit."""
     rng = np.random.default_rng(random_seed)
-    collection, axes = panels(len(rates), len(sizes), (0.4 + 2.4 * len(sizes), 2.3 * len(rates)))
+    collection, axes = panels(
+        len(rates), len(sizes), (0.4 + 2.4 * len(sizes), 2.3 * len(rates)), ax
+    )
     for row, rate in zip(axes, rates, strict=True):
         totals = rng.exponential(1 / rate, max(sizes)).cumsum()
         for plot, size in zip(row, sizes, strict=True):

@@ -11,7 +11,7 @@ from scipy import stats
 from ...core.estimators import Z95
 from ...posterior.bands import band, posterior_median
 from ...posterior.fit import FitLike
-from ...posterior.plots.canvas import COLORS, REFERENCE, SHADE, Plot, literal, panels
+from ...posterior.plots.canvas import COLORS, REFERENCE, SHADE, Ax, Plot, literal, panels
 from ..report import Report
 from .check import bernstein_von_mises
 
@@ -22,7 +22,9 @@ def _report(fit: Report | FitLike) -> Report:
     return fit if isinstance(fit, Report) else bernstein_von_mises(fit)
 
 
-def plot_normal_limit(report: Report | FitLike, coefficients: Sequence[str] | None = None) -> Plot:
+def plot_normal_limit(
+    report: Report | FitLike, coefficients: Sequence[str] | None = None, *, ax: Ax = None
+) -> Plot:
     """Each coefficient's posterior against its normal limit, as density and QQ. Takes a fit too."""
     report = _report(report)
     names = list(report.draws if coefficients is None else coefficients)
@@ -31,7 +33,7 @@ def plot_normal_limit(report: Report | FitLike, coefficients: Sequence[str] | No
             f"Choose from 1 to {_MOST_COEFFICIENTS} of the coefficients {list(report.draws)}. "
             + " ".join(report.obstacles)
         )
-    collection, axes = panels(len(names), 2, (7.5, 0.3 + 2.3 * len(names)))
+    collection, axes = panels(len(names), 2, (7.5, 0.3 + 2.3 * len(names)), ax)
     levels = np.linspace(0.005, 0.995, 100)
     for (density, qq), name in zip(axes, names, strict=True):
         row, draws = report.coefficients.loc[name], report.draws[name]
@@ -49,7 +51,9 @@ def plot_normal_limit(report: Report | FitLike, coefficients: Sequence[str] | No
     return collection
 
 
-def plot_curve_limit(report: Report | FitLike, curve: str | None = None, paths: int = 12) -> Plot:
+def plot_curve_limit(
+    report: Report | FitLike, curve: str | None = None, paths: int = 12, *, ax: Ax = None
+) -> Plot:
     """The four panels of the poster's Figure 2, for one curve of a report or a fit.
 
     They show paths of Λ, its pointwise band, paths of the standardised process, and that
@@ -61,7 +65,7 @@ def plot_curve_limit(report: Report | FitLike, curve: str | None = None, paths: 
             f"The report has the curves {list(report.limits)}. " + " ".join(report.obstacles)
         )
     limit = report.limits[curve or next(iter(report.limits))]
-    collection, axes = panels(2, 2, (9.0, 6.2), sharex=True, sharey="row")
+    collection, axes = panels(2, 2, (9.0, 6.2), ax, sharex=True, sharey="row")
     times = np.append(max(limit.start, 0.0), limit.times)
 
     def step(plot: Any, values: Any, **style: Any) -> None:

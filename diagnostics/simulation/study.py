@@ -16,7 +16,7 @@ from ...core.numerics.progress import tracked
 from ...posterior.bands import band, posterior_median
 from ...posterior.fit import open_fit
 from ...posterior.functionals import quantile, rmst, survival
-from ...posterior.plots.canvas import COLORS, SHADE, Plot, literal, panels
+from ...posterior.plots.canvas import COLORS, SHADE, Ax, Plot, literal, panels
 from ...posterior.sampling import sample
 from ..bvm.check import bernstein_von_mises
 from .scenario import Scenario
@@ -153,9 +153,9 @@ def simulation_study(
     return study
 
 
-def plot_study(study: xr.Dataset) -> Plot:
+def plot_study(study: xr.Dataset, *, ax: Ax = None) -> Plot:
     """Distance to the truth, distance from normality, and coverage, against the sample size."""
-    collection, ((distance, normality, coverage),) = panels(1, 3, (11.0, 3.4))
+    collection, ((distance, normality, coverage),) = panels(1, 3, (11.0, 3.4), ax)
     sizes = study["size"].values
     for plot, name, title in (
         (distance, "sup_distance", "Sup-distance to the truth"),

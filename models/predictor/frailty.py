@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy.special import ndtri
 
+from ...core.curves.clusters import NODE_CODES, NODES
 from ...core.data.columns import label
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
@@ -32,11 +33,14 @@ class Frailty(Term):
         }
 
     def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
-        eta += draws["frailty"][:, rows.cluster] * (rows.cluster >= 0)
-        if (rows.cluster < 0).any():
+        eta += draws["frailty"][:, rows.cluster.clip(0)] * (rows.cluster >= 0)
+        if (rows.cluster == -1).any():
             keys = path_keys(draws[PATH_SEED], _NEW_CLUSTER_STREAM)
             new = draws["frailty_sd"][:, None] * ndtri(uniforms(keys, np.zeros(1, np.int64)))
-            eta += new * (rows.cluster < 0)
+            eta += new * (rows.cluster == -1)
+        if (at_node := rows.cluster < -1).any():
+            nodes = NODES[NODE_CODES[0] - rows.cluster[at_node]]
+            eta[:, at_node] += draws["frailty_sd"][:, None] * nodes
 
     def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
         return {"frailty": np.bincount(rows.cluster, by_row)}

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.curves.interface import SmoothCurves
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled
-from ...core.numerics.vector_maths import clamped_exp, one_minus_exp
+from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 from .background import RATE, START, TOTAL, Backgrounds
 from .grid import power_of
 
@@ -19,10 +19,11 @@ _VANISHED = 45.0
 _MOST_PANELS = 100_000  # to each end; only absurd draws, as from a damaged file, need more
 _HIGHEST = 300.0  # of a log hazard in log time, so that its product with a weight is finite
 _INTENSITY, _POWER, _BEFORE = range(3)
+_NOW, _PARTS, _LOSSES, _SO_FAR = range(4)  # rows of a walk's scratch memory, by cause
 
 
 class _Want(IntEnum):
-    FALL, LOG_HAZARD, CROSSING, AREA, INCIDENCE = range(5)
+    FALL, LOG_HAZARD, CROSSING, AREA, INCIDENCE, LOST = range(6)
 
 
 class Hazards(NamedTuple):
@@ -69,6 +70,12 @@ class PiecewiseCurves(SmoothCurves):
     def crossing(self, levels: Array) -> Array:
         return self._ask(_Want.CROSSING, -levels)[..., 0]
 
+    def lifetimes(self, starts: Array, falls: Array) -> Array:
+        own = self.hazards
+        if own.effects.shape[2] or own.weights.shape[2] > 1 or self.backgrounds.steps[RATE].any():
+            return super().lifetimes(starts, falls)
+        return _proportional_lifetimes(own, starts.clip(0), np.ascontiguousarray(falls))
+
     def area(self, start: float, ends: Array) -> Array:
         return self.discounted_area(start, ends, 0.0)
 
@@ -80,6 +87,9 @@ class PiecewiseCurves(SmoothCurves):
             return self._ask(_Want.INCIDENCE, times, start)
         distinct, index = np.unique(times, return_inverse=True)
         return self._ask(_Want.INCIDENCE, distinct, start)[:, :, index]
+
+    def time_lost(self, start: float, ends: Array) -> Array:
+        return self._ask(_Want.LOST, ends, start)
 
     def without_background(self) -> "PiecewiseCurves":
         return PiecewiseCurves(self.hazards)
@@ -95,8 +105,8 @@ def _ask(
 ) -> Array:
     """As (draw, curve, k, cause or 1). `at` and `starts` may be shared by draws or by curves."""
     draws, curves, causes = own.weights.shape
-    result = np.zeros((draws, curves, at.shape[2], causes if want == _Want.INCIDENCE else 1))
-    table, spare = np.empty((3, causes, len(own.knots))), np.empty((2, causes))
+    result = np.zeros((draws, curves, at.shape[2], causes if want >= _Want.INCIDENCE else 1))
+    table, spare = np.empty((3, causes, len(own.knots))), np.empty((4, causes))
     clock = np.log(own.knots + own.shift)
     is_new = np.ones(curves, np.bool_)
     for curve in range(1, curves):
@@ -110,10 +120,8 @@ def _ask(
                 own.knots, own.shift, table, own.weights[draw, curve], steps, backgrounds.age[curve]
             )
             asked, found = at[draw % len(at), curve % at.shape[1]], result[draw, curve]
-            if want in (_Want.AREA, _Want.INCIDENCE):
-                _walk(
-                    one, starts[curve % len(starts)], asked, rate, want == _Want.AREA, found, spare
-                )
+            if want >= _Want.AREA:
+                _walk(one, starts[curve % len(starts)], asked, rate, want, found, spare)
                 continue
             for k in range(len(asked)):
                 if want == _Want.CROSSING:
@@ -121,6 +129,40 @@ def _ask(
                 else:
                     fall, hazard = _at(one, asked[k])
                     found[k, 0] = fall if want == _Want.FALL else np.log(hazard)
+    return result
+
+
+@compiled
+def _proportional_lifetimes(own: Hazards, starts: Array, falls: Array) -> Array:
+    """All curves are powers of one, whose inverse has a closed form. Short loops vectorise."""
+    result, table = np.empty_like(falls), np.empty((3, 1, len(own.knots)))
+    origins = own.knots + own.shift
+    clock, first = np.log(origins), np.searchsorted(own.knots[1:], starts)
+    along = np.log1p((starts - own.knots[first]) / origins[first])
+    picked, segment = np.empty((4, len(starts))), np.empty(len(starts), np.uint64)
+    for draw in range(len(falls)):
+        _fill(clock, own.baseline[draw], own.effects[draw], own.covariates[0], table)
+        totals, times, weights = table[_BEFORE, 0], result[draw], own.weights[draw].ravel()
+        power, rise, before, origin = picked[0], picked[1], picked[2], picked[3]
+        rises = table[_INTENSITY, 0] / table[_POWER, 0]
+        for i in range(len(times)):
+            j = np.uint64(first[i])
+            power[i], rise[i], before[i] = table[_POWER, 0, j], rises[j], totals[j]
+        for i in range(len(times)):
+            passed = before[i] - rise[i] * one_minus_exp(-power[i] * along[i])
+            times[i] = passed + falls[draw, i] / weights[i]
+        segment[:] = 0
+        for total in totals[1:]:
+            for i in range(len(times)):
+                segment[i] += np.uint64(total < times[i])
+        for i in range(len(times)):
+            j = segment[i]
+            power[i], rise[i], before[i] = table[_POWER, 0, j], rises[j], totals[j]
+            origin[i] = origins[j]
+        for i in range(len(times)):
+            growth = max(1.0 + (times[i] - before[i]) / rise[i], 1e-300)
+            time = origin[i] * clamped_exp(positive_log(growth) / power[i]) - own.shift
+            times[i] = max(time, starts[i]) if growth < math.inf else math.inf
     return result
 
 
@@ -194,10 +236,11 @@ def _crossing(own: _Curve, fall: float) -> float:
 
 @allocation_free
 def _walk(
-    own: _Curve, start: float, ends: Array, rate: float, is_area: bool, found: Array, spare: Array
+    own: _Curve, start: float, ends: Array, rate: float, want: _Want, found: Array, spare: Array
 ) -> None:
-    """Add up the area or the incidences, panel by panel, from `start` through the sorted `ends`."""
-    now, fallen, intensities, parts = max(start, 0.0), 0.0, spare[0], spare[1]
+    """Add up what is wanted, panel by panel, from `start` through the sorted `ends`."""
+    now, fallen, spare[:] = max(start, 0.0), 0.0, 0.0
+    intensities, parts, losses, so_far = spare[_NOW], spare[_PARTS], spare[_LOSSES], spare[_SO_FAR]
     j, step = _last_before(own.knots, now), _last_before(own.steps[START], own.age + now)
     for k in range(len(ends)):
         for column in range(found.shape[1]):
@@ -222,7 +265,7 @@ def _walk(
                 growth = clamped_exp(powers[cause] * along)
                 intensities[cause] = own.weights[cause] * own.table[_INTENSITY, cause, j] * growth
                 total, steepest = total + intensities[cause], max(steepest, abs(powers[cause]))
-                parts[cause] = intensities[cause]
+                parts[cause] = losses[cause] = intensities[cause]
             if knot == math.inf:  # every hazard is constant
                 speed = (total + steady) / origin
                 fall = speed * (stop - now) if speed else 0.0
@@ -234,26 +277,35 @@ def _walk(
                 )
                 if width > most:
                     width, stop = most, min(stop, now + origin * math.expm1(most))
-                area, fall = _panel(intensities, powers, steady, width, parts)
+                area, fall = _panel(intensities, powers, steady, width, parts, losses)
                 area *= origin
             alive, whole = math.exp(-fallen), parts.sum()
-            if is_area:
+            if want == _Want.AREA:
                 found[k, 0] += alive * area
             elif whole > 0:
+                lost = alive * max(stop - now - area, 0.0) / max(losses.sum(), 1e-300)
                 for cause in range(len(parts)):
-                    found[k, cause] -= alive * math.expm1(-fall) * parts[cause] / whole
+                    step_up = -alive * math.expm1(-fall) * parts[cause] / whole
+                    lost_now = so_far[cause] * (stop - now) + lost * losses[cause]
+                    found[k, cause] += lost_now if want == _Want.LOST else step_up
+                    so_far[cause] += step_up
             now, fallen = stop, fallen + fall
+        if want == _Want.LOST and now < ends[k]:  # nobody is left
+            for cause in range(len(parts)):
+                found[k, cause] += so_far[cause] * (ends[k] - now)
+            now = ends[k]
 
 
 @allocation_free
 def _panel(
-    intensities: Array, powers: Array, steady: float, width: float, parts: Array
+    intensities: Array, powers: Array, steady: float, width: float, parts: Array, losses: Array
 ) -> tuple[float, float]:
     """Gauss–Legendre in log time: the area, in units of the start, and the fall in log S.
 
-    `parts` gets the causes' incidences, up to a common factor.
+    `parts` gets the causes' incidences and `losses` their time lost, each up to a common factor.
     """
-    area, fall, parts[:] = 0.0, 0.0, 0.0
+    area, fall, parts[:], losses[:] = 0.0, 0.0, 0.0, 0.0
+    length = -one_minus_exp(-width) if len(parts) > 1 else 0.0
     for node in range(len(_NODES) + 1):
         along = width * (_NODES[node] if node < len(_NODES) else 1.0)
         passed = -one_minus_exp(-along)
@@ -266,4 +318,5 @@ def _panel(
             for cause in range(len(parts)):
                 growth = clamped_exp(powers[cause] * along) if len(parts) > 1 else 1.0
                 parts[cause] += alive * intensities[cause] * growth
+                losses[cause] += alive * intensities[cause] * growth * (length - passed)
     return area * width, fall

@@ -12,10 +12,20 @@ from ...core.numerics.messages import amount
 from .. import functionals
 from ..bands import band, posterior_median
 from ..classical import classical_curve, group_of
-from ..fit import FitLike
-from ..newdata import NewData
+from ..fit import FitLike, open_fit
+from ..newdata import NewData, as_plotted
 from ..query import Query, default_times
-from .canvas import COLORS, SHADE, Plot, literal, mark_ends, panels, refuse_many_curves
+from .canvas import (
+    SHADE,
+    Ax,
+    Plot,
+    colors_for,
+    legend,
+    literal,
+    mark_ends,
+    panels,
+    refuse_many_curves,
+)
 
 _MOST_MARKS = 300
 
@@ -29,6 +39,7 @@ class _Style(NamedTuple):
     at_risk: bool
     until: float | None
     given: float | None
+    ax: Ax
 
 
 def plot_survival(
@@ -44,6 +55,8 @@ def plot_survival(
     until: float | None = None,
     given: float | None = None,
     relative: bool = False,
+    new_cluster: bool = False,
+    ax: Ax = None,
 ) -> Plot:
     """Plot the posterior median of S(t) with a credible band.
 
@@ -64,12 +77,16 @@ def plot_survival(
         Condition on survival past this time.
     relative
         Plot `relative_survival`, which has no classical estimate here.
+    new_cluster
+        With a frailty, give the band for one new cluster, and not for the average over clusters.
+    ax
+        Matplotlib axes to draw in. The numbers at risk need a second, below the first.
     """
     style = _Style(
-        prob, simultaneous, paths, classical and not relative, censoring, at_risk, until, given
+        prob, simultaneous, paths, classical and not relative, censoring, at_risk, until, given, ax
     )
     functional = functionals.relative_survival if relative else functionals.survival
-    return _plot(Query(fit, newdata, given), functional, style)
+    return _plot(plotted(fit, newdata, given, new_cluster), functional, style)
 
 
 def plot_cumulative_hazard(
@@ -84,10 +101,12 @@ def plot_cumulative_hazard(
     at_risk: bool = True,
     until: float | None = None,
     given: float | None = None,
+    new_cluster: bool = False,
+    ax: Ax = None,
 ) -> Plot:
     """Plot Λ(t), with Nelson–Aalen as the classical estimate. Options are as in `plot_survival`."""
-    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given)
-    return _plot(Query(fit, newdata, given), functionals.cumulative_hazard, style)
+    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given, ax)
+    return _plot(plotted(fit, newdata, given, new_cluster), functionals.cumulative_hazard, style)
 
 
 def plot_cumulative_incidence(
@@ -102,10 +121,17 @@ def plot_cumulative_incidence(
     at_risk: bool = True,
     until: float | None = None,
     given: float | None = None,
+    new_cluster: bool = False,
+    ax: Ax = None,
 ) -> Plot:
     """Plot each cause's incidence, with Aalen–Johansen. Options are as in `plot_survival`."""
-    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given)
-    return _plot(Query(fit, newdata, given), functionals.cumulative_incidence, style)
+    style = _Style(prob, simultaneous, paths, classical, censoring, at_risk, until, given, ax)
+    return _plot(plotted(fit, newdata, given, new_cluster), functionals.cumulative_incidence, style)
+
+
+def plotted(fit: FitLike, newdata: NewData, given: float | None, new_cluster: bool) -> Query:
+    fit = open_fit(fit)
+    return Query(fit, as_plotted(fit, newdata, new_cluster), given)
 
 
 def _plot(query: Query, functional: Callable[..., xr.DataArray], style: _Style) -> Plot:
@@ -120,52 +146,55 @@ def _plot(query: Query, functional: Callable[..., xr.DataArray], style: _Style) 
     draws = draws if "cause" in draws.dims else draws.expand_dims(cause=[""], axis=-1)
     groups = [group_of(query, curve) for curve in range(len(labels))]
     tabulate = style.at_risk and all(g is not None and not g.has_intervals for g in groups)
-    heights = [4.0, 0.3 + 0.22 * len(labels)][: 1 + tabulate]
     columns = draws.sizes["cause"]
+    tabulate &= style.ax is None or np.size(np.array(style.ax, object)) > columns
+    heights = [4.0, 0.3 + 0.22 * len(labels)][: 1 + tabulate]
     size = (7.0 if columns == 1 else 1.5 + 4.0 * columns, sum(heights) + 0.3)
     collection, axes = panels(
-        len(heights), columns, size, sharex=True, sharey="row", height_ratios=heights
+        len(heights), columns, size, style.ax, sharex=True, sharey="row", height_ratios=heights
     )
     smooth = query.fit.law.has_density or data.outcome.has_intervals
-    overlay = None
+    overlay, colors = None, colors_for(axes[0, 0])
     for index in range(len(labels)):
         own = draws.isel(curve=index, time=times <= ends[index])
         asked = query, index, str(draws.name), own["time"].values
         found = classical_curve(*asked) if style.classical else None
         for column, plot in enumerate(axes[0]):
             curve = own.isel(cause=column)
-            _draw_curve(plot, curve, index, style, smooth, groups[index])
+            _draw_curve(plot, curve, colors[index], style, smooth, groups[index])
             if found:
                 overlay, steps = found[0], "default" if found[0] == "Turnbull" else "steps-post"
-                line = {"color": COLORS[index], "lw": 1, "drawstyle": steps}
+                line = {"color": colors[index], "lw": 1, "drawstyle": steps}
                 plot.plot(curve["time"], found[1][:, column], "--", **line)
     for plot, cause in zip(axes[0], draws["cause"].values, strict=True):
         plot.set_xlabel(literal(data.time_name))
         mark_ends(plot, query.follow_up[ends > query.follow_up])
-        plot.set_xlim(query.start, end + 0.02 * (end - query.start))
-        plot.set_title(literal(f"cause {cause}") if cause else "", fontsize="medium")
+        plot.set_xlim(query.start, max(end, plot.dataLim.xmax) + 0.02 * (end - query.start))
+        if cause:
+            plot.set_title(literal(f"cause {cause}"), fontsize="medium")
         plot.tick_params(labelbottom=True)
     since = "" if style.given is None else f", given survival to {style.given:g}"
     title = str(draws.name).replace("_", " ").replace("survival", "survival probability")
     axes[0, 0].set_ylabel(title.capitalize() + since)
-    axes[0, 0].set_ylim(0, 1.02 if "survival" in str(draws.name) else None)
+    highest = 1.05 * max(plot.dataLim.ymax for plot in axes[0])
+    for plot in axes[0]:
+        plot.set_ylim(0, 1.02 if "survival" in str(draws.name) else highest or None)
     if overlay:
         axes[0, -1].plot([], [], "--", color="0.3", lw=1, label=overlay)
     kind = "simultaneous" if style.simultaneous else "pointwise"
     source = "Prior" if query.fit.is_prior else "Posterior"
-    note = literal(query.selection.note)
-    heading = f"{source} median, {100 * style.prob:g}% {kind} band\n{note}".strip()
-    small = {"fontsize": "small", "title_fontsize": "small"}
-    axes[0, -1].legend(title=heading, frameon=False, alignment="left", **small)
+    note = literal(query.selection.note).replace(", ", ",\n")
+    legend(axes[0, -1], f"{source} median, {100 * style.prob:g}% {kind} band\n{note}")
     for table, plot in zip(axes[1] if tabulate else (), axes[0], strict=False):
-        _draw_at_risk(table, plot.get_xticks(), (query.start, end), groups, labels)
+        table.set_xlim(plot.get_xlim())
+        _draw_at_risk(table, plot.get_xticks(), (query.start, end), groups, labels, colors)
     return collection
 
 
 def _draw_curve(
-    plot: Any, draws: xr.DataArray, index: int, style: _Style, smooth: bool, group: Outcome | None
+    plot: Any, draws: xr.DataArray, color: str, style: _Style, smooth: bool, group: Outcome | None
 ) -> None:
-    times, color, label = draws["time"].values, COLORS[index], literal(draws["curve"].item())
+    times, label = draws["time"].values, literal(draws["curve"].item())
     median = posterior_median(draws)
     bounds = band(draws, style.prob, style.simultaneous)
     steps = "default" if smooth else "steps-post"
@@ -184,7 +213,12 @@ def _draw_curve(
 
 
 def _draw_at_risk(
-    table: Any, ticks: Array, span: tuple[float, float], groups: list[Any], labels: list[str]
+    table: Any,
+    ticks: Array,
+    span: tuple[float, float],
+    groups: list[Any],
+    labels: list[str],
+    colors: list[str],
 ) -> None:
     ticks = ticks[(ticks >= span[0]) & (ticks <= span[1])]
     for row, group in enumerate(groups):
@@ -193,7 +227,7 @@ def _draw_at_risk(
             entered = (group.entry < tick) | ((group.entry == tick) & (tick == span[0]))
             count = group.counts[entered & (group.time >= tick) & (group.time > group.entry)].sum()
             table.text(
-                tick, row, amount(count), ha="center", va="center", c=COLORS[row], size="small"
+                tick, row, amount(count), ha="center", va="center", c=colors[row], size="small"
             )
     table.set_yticks(range(len(labels)), list(map(literal, labels)), fontsize="small")
     table.set_ylim(len(labels) - 0.5, -0.5)

@@ -2,7 +2,7 @@ import re
 
 import numpy as np
 import pytest
-from helpers import BIASED_JUMPS, SMALL, assert_mean, quick
+from helpers import BIASED_JUMPS, PAST_FOLLOW_UP, SMALL, assert_mean, quick
 from scipy import stats
 
 import bnpsurv as bs
@@ -29,6 +29,7 @@ def test_the_check_is_quiet_on_proportional_data():
     assert stats.binom.sf(sum(table["flagged"].any() for table in tables) - 1, 60, 0.05) > 1e-3
 
 
+@PAST_FOLLOW_UP
 def test_replicates_are_censored_like_the_data():
     frame = Scenario(censoring=0.5).simulate(3000, 1)
     fit = quick(bs.models.dirichlet_process("Surv(time, event)", frame))

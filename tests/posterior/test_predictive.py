@@ -13,12 +13,24 @@ from bnpsurv.diagnostics import Scenario
     "name",
     ["beta", "observable Dirichlet", "sticks", "Pólya tree", "Weibull mixture", "exponential"],
 )
+@PAST_FOLLOW_UP
 def test_predicted_times_follow_each_draws_curve(leukemia, name):
     fit = quick(FACTORIES[name]("Surv(weeks, relapse) ~ arm", leukemia), 300)
     times, curves = bs.posterior_predictive(fit, 1), bs.survival(fit, 10, leukemia)
     assert_mean(((times > 10).values - curves.values).mean(axis=-1), 0)
 
 
+def test_predicted_times_follow_each_rows_own_given_and_say_when_the_prior_decides(leukemia):
+    fit = quick(bs.models.beta_process("Surv(weeks, relapse) ~ arm", leukemia), 400)
+    with pytest.warns(bs.PriorWarning, match="past the end of follow-up.*smooth_hazard"):
+        times = bs.posterior_predictive(fit, 1, given=leukemia["weeks"] / 2)
+    assert (times > leukemia["weeks"].values / 2).all()
+    assert (times["follow_up"] == 35).all()
+    with pytest.raises(ValueError, match="2 values, and the fit 42 rows"):
+        bs.posterior_predictive(fit, given=[1, 2])
+
+
+@PAST_FOLLOW_UP
 def test_predicted_times_come_after_entry():
     heart = bs.datasets.load("heart")
     fit = quick(bs.models.beta_process("Surv(start, stop, event) ~ age", heart))

@@ -21,7 +21,7 @@ from ...numerics.messages import rows_at, shortened
 from ..columns import Column, is_flag, label
 from .factors import TREATMENT, position
 from .interpreter import Interpreter
-from .terms import Term, Terms, is_strata
+from .terms import Term, Terms, is_strata, text_of
 from .tree import Call, Literal, Node
 from .values import Basis, Coded, Value, examples, whole
 
@@ -34,6 +34,7 @@ class Covariates:
 
     `names` then has a name for each column of the matrix, and `term_of` its term's. An effect in
     steps has the same column for each of its `periods`; `is_smooth` marks those of a plain tv().
+    `splines` has the terms that hold a basis.
     """
 
     def __init__(self, terms: Terms, most: int, counts: Array | None) -> None:
@@ -50,6 +51,7 @@ class Covariates:
         self.term_of: list[str] = []
         self.periods: list[tuple[float, float]] = []
         self.is_smooth: list[bool] = []
+        self.splines: list[Term] = []
         self._sources: list[int] = []
 
     def __call__(self, columns: Mapping[str, Column], positions: Array) -> Array:
@@ -144,10 +146,12 @@ class Covariates:
         places = iter(range(-sum(len(coded.columns) for coded in structure), 0))
         for term, coded in zip(self._terms, structure, strict=True):
             cuts = self._cuts_of(term)
+            if any(isinstance(values[place], Basis) for place in self._places(term)):
+                self.splines += [term] * (len(coded.columns) > 1)
             for name, place in zip(coded.columns, places, strict=False):
                 for period in pairwise([-math.inf, *(cuts or ()), math.inf]):
                     self.names.append(_COLUMN.sub(readable, name) + _in_words(*period))
-                    self.term_of.append(":".join(node.text for node in term))
+                    self.term_of.append(text_of(term))
                     self.periods.append(period)
                     self.is_smooth.append(cuts == ())
                     self._sources.append(place)

@@ -69,12 +69,12 @@ class OutcomeCall:
             self.form, self.type = "Interval", ""
         self.names = [argument.text for argument in self.arguments]
         has_code = self.form != "Interval" and len(self.arguments) > 1
-        self._times = self.arguments[: -1 if has_code else None]
+        self.times = self.arguments[: -1 if has_code else None]
 
     @property
     def time_name(self) -> str:
         """What the user calls time, for the axis of a plot."""
-        return self.names[0] if len(self._times) == 1 else "time"
+        return self.names[0] if len(self.times) == 1 else "time"
 
     def missing(self, columns: Mapping[str, Column]) -> dict[str, Array]:
         """Masks of missing values by column. One open end of an interval is not missing."""
@@ -90,7 +90,7 @@ class OutcomeCall:
     def exit_columns(self) -> set[str]:
         """The columns that are themselves the time of the event or of censoring."""
         both = self.form == "Interval" or self.type == "interval"
-        names = [columns_in(argument) for argument in self._times[-2 if both else -1 :]]
+        names = [columns_in(argument) for argument in self.times[-2 if both else -1 :]]
         return {group[0] for group in names if len(group) == 1}
 
     def read(
@@ -131,9 +131,9 @@ class OutcomeCall:
         def compute(node: Node, given: Mapping[str, Column]) -> Array:
             return as_numbers(node.text, Interpreter().rows(node, given))
 
-        used = {node: {k: columns[k] for k in columns_in(node)} for node in self._times}
-        errors = [rounding_error(partial(compute, t), used[t], single) for t in self._times]
-        return merge_within([compute(node, columns) for node in self._times], errors)
+        used = {node: {k: columns[k] for k in columns_in(node)} for node in self.times}
+        errors = [rounding_error(partial(compute, t), used[t], single) for t in self.times]
+        return merge_within([compute(node, columns) for node in self.times], errors)
 
     def _checked(self, index: int, times: Array, positions: Array, open_end: bool = False) -> Array:
         wrong = (times < 0) if open_end else ~(np.isfinite(times) & (times >= 0))
@@ -148,7 +148,7 @@ class OutcomeCall:
     def _rewritten(self, code: str, form: str = "Surv") -> str:
         """The outcome with another last argument."""
         kind = f", type={self.type!r}" * (self.type in _CODED_INTERVALS)
-        return f"{form}({', '.join(node.source for node in self._times)}, {code}{kind})"
+        return f"{form}({', '.join(node.source for node in self.times)}, {code}{kind})"
 
     def _refuse_censoring_flag(self, codes: pd.Categorical) -> None:
         """ADaM's CNSR is 0 for an event, and R's gehan$cens is 1. A name cannot say which."""

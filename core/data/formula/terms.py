@@ -117,6 +117,10 @@ class Terms:
         return columns_in(*(node for nodes in parts for node in nodes))
 
 
+def text_of(term: Term) -> str:
+    return ":".join(node.text for node in term)
+
+
 def _key(factors: Iterable[Node]) -> frozenset[str]:
     return frozenset(node.source for node in factors)
 

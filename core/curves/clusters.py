@@ -1,0 +1,61 @@
+"""Curves that are averaged over the law of a normal frailty."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import special
+
+from ..numerics.arrays import Array
+from .interface import Curves, SmoothCurves
+
+NODES = np.arange(-5, 7.1, 0.4)
+"""In sds, for the trapezium rule. They reach further up, where the rare events are."""
+NODE_CODES = -2 - np.arange(len(NODES))
+"""What `Rows.cluster` has for a cluster whose frailty is at each node."""
+_LOG_WEIGHTS = special.log_softmax(-(NODES**2) / 2)[:, None, None]
+
+
+class AverageCurves(SmoothCurves):
+    """Joined along their curves, the `parts` hold all the curves at one node after another.
+
+    Frail clusters fail early, so what is conditioned on survival weighs the nodes anew.
+    """
+
+    def __init__(self, parts: Sequence[Curves]) -> None:
+        self.parts = parts
+
+    def _at_nodes(self, ask: Callable[[Curves], Array]) -> Array:
+        values = np.concatenate([ask(part) for part in self.parts], axis=1)
+        return values.reshape(len(values), len(NODES), -1, *values.shape[2:])
+
+    def _log_masses(self, times: Array) -> Array:
+        return _LOG_WEIGHTS + self._at_nodes(lambda own: own.log_survival_from(times))
+
+    def _among_survivors(self, start: float | Array, ask: Callable[[Curves], Array]) -> Array:
+        shares = special.softmax(self._log_masses(np.array(start, ndmin=1)), axis=1)
+        return np.einsum("dnc,dnc...->dc...", shares[..., 0], self._at_nodes(ask))
+
+    def log_survival(self, times: Array) -> Array:
+        return special.logsumexp(self._log_masses(times), axis=1).clip(max=0)
+
+    def log_hazard(self, times: Array) -> Array:
+        shares = special.log_softmax(self._log_masses(times), axis=1)
+        return special.logsumexp(shares + self._at_nodes(lambda own: own.log_hazard(times)), axis=1)
+
+    def crossing(self, levels: Array) -> Array:
+        raise ValueError("An AverageCluster has no quantiles. Read them off its survival curve.")
+
+    def area(self, start: float, ends: Array) -> Array:
+        return self._among_survivors(start, lambda own: own.area(start, ends))
+
+    def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
+        return self._among_survivors(start, lambda own: own.discounted_area(start, ends, rate))
+
+    def incidence(self, start: float | Array, times: Array) -> Array:
+        return self._among_survivors(start, lambda own: own.incidence(start, times))
+
+    def time_lost(self, start: float, ends: Array) -> Array:
+        return self._among_survivors(start, lambda own: own.time_lost(start, ends))
+
+    def without_background(self) -> "AverageCurves":
+        return AverageCurves([part.without_background() for part in self.parts])
