@@ -10,6 +10,7 @@ from .models.smooth.life_table import LifeTable
 from .models.trees.distribution import PolyaTree
 from .posterior.bands import band, contrast, tidy
 from .posterior.description import describe_prior
+from .posterior.forecasts.forecast import forecast
 from .posterior.forest import forest_table
 from .posterior.functionals import (
     censoring_survival,
@@ -62,6 +63,7 @@ __all__ = [
     "describe_prior",
     "diagnostics",
     "excess_hazard",
+    "forecast",
     "forest_table",
     "hazard",
     "hazard_ratio",

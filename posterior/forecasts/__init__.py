@@ -1,0 +1,1 @@
+"""Forecasts of a study that is still running."""
