@@ -21,12 +21,15 @@ from .prior_plot import plot_prior_posterior
 from .simulation.scenario import Scenario
 from .simulation.study import plot_study, simulation_study
 from .susarla import susarla_van_ryzin
+from .validation.folds import cross_validate
+from .validation.report import validate
 
 __all__ = [
     "Scenario",
     "aalen_johansen",
     "bernstein_von_mises",
     "cox",
+    "cross_validate",
     "dirichlet_mixture",
     "exponential_total_variation",
     "kaplan_meier",
@@ -48,4 +51,5 @@ __all__ = [
     "small_concentration_limit",
     "susarla_van_ryzin",
     "turnbull",
+    "validate",
 ]

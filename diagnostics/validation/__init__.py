@@ -1,0 +1,1 @@
+"""How well a fit predicts outcomes that it has not seen."""
