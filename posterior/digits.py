@@ -30,8 +30,10 @@ def quantile_errors(draws: xr.DataArray, prob: float) -> Array:
         places = (np.array([level - reach, level, level + reach]) * (count - 1)).astype(int)
         low, middle, high = ordered[:, places].T
         variance = (batched <= middle[:, None, None]).mean(axis=2).var(axis=1) / batches
-        with np.errstate(invalid="ignore"):
+        with np.errstate(all="ignore"):
             sides = np.ma.masked_invalid([middle - low, high - middle]).mean(axis=0).filled(0)
+            # For a ratio with a long tail, the slope is that of its log.
+            sides = np.fmin(sides, np.where(low > 0, middle * np.log(high / low) / 2, np.inf))
         errors.append(sides / reach * np.sqrt(variance.clip(level * (1 - level) / count)))
     return np.stack(errors, axis=1)
 
@@ -46,10 +48,10 @@ def _written(value: float, error: float, largest: float, digits: int) -> str:
     first = math.floor(math.log10(abs(value) or largest or 1.0))
     own, shared = (round(math.log10(x)) if x else -math.inf for x in (error, largest))
     place = max(own, min(shared, first + 1 - digits), first + 1 - _MOST_DIGITS)
-    # However few the draws, a number that is clear of 0 keeps a digit.
-    place = int(min(place, first) if abs(value) > 2 * largest else place)
+    # However few the draws, a number keeps a digit unless its interval holds 0.
+    place = int(min(place, first) if digits > 0 else place)
     rounded = round(value, -place) + 0.0
-    if not rounded and place < -_MOST_DIGITS:
+    if not value or abs(value) < 1e-12 * largest:
         return "0"
     if rounded and not -5 < first < 15:
         return f"{rounded:.{max(first - place, 0)}e}"

@@ -95,6 +95,18 @@ class Outcome:
         """The latest time at which anything was observed of each row."""
         return np.where(self.status > 0, self.upper, self.time)
 
+    @property
+    def looks_split(self) -> bool:
+        """Whether each late row starts where another stops, and some where one is censored."""
+        starts, entries = np.unique(self.entry[self.entry > 0], return_counts=True)
+
+        def stopping(times: Array) -> Array:
+            ordered = np.sort(times)
+            return np.searchsorted(ordered, starts, "right") - np.searchsorted(ordered, starts)
+
+        after_events = stopping(self.time[self.status > 0])
+        return bool((entries <= stopping(self.time)).all() and (entries > after_events).any())
+
     def without_intervals(self) -> "Outcome":
         """The rows as right-censored data, with each interval censored at its left end."""
         exact = self.exact

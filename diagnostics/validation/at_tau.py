@@ -46,9 +46,11 @@ class AtTau:
         )
         if not cases:
             raise ValueError(f"This data has no event to score by tau={self.tau:g}.")
+        if not others:
+            raise ValueError(f"Nobody in this data is free of the event at tau={self.tau:g}.")
         self.by_cases, self.by_both = (
             Spread(self.units, cases),
-            Spread(self.units, min(cases, others or cases)),
+            Spread(self.units, min(cases, others)),
         )
 
     def _groups(self, count: float) -> Array:
@@ -81,7 +83,7 @@ class AtTau:
             "uno_concordance": self.by_cases.ranking(horizon.uno(self.ranking)),
             "auc": self.by_both.ranking(horizon.auc(self.ranking)),
             "brier": brier._replace(upper=min(brier.upper, 1.0)),
-            "observed_over_expected": self.by_cases.positive(
+            "observed_over_expected": self.by_both.positive(
                 horizon.observed_over_expected(self.risk)
             ),
         }

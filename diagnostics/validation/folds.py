@@ -22,6 +22,8 @@ from ...posterior.sampling import sample
 from .held_out import HeldOut, Predictions, clusters_of, coded, predict, read_like
 from .report import Validation
 
+_MOST_FOLDS = 100
+
 
 @dataclass(frozen=True)
 class _Fold:
@@ -88,8 +90,8 @@ def cross_validate(
     Validation
         As from `validate`.
     """
-    if not isinstance(folds, numbers.Integral) or folds < 2:
-        raise ValueError(f"folds must be a whole number of at least 2, not {folds!r}.")
+    if not isinstance(folds, numbers.Integral) or not 2 <= folds <= _MOST_FOLDS:
+        raise ValueError(f"folds must be a whole number from 2 to {_MOST_FOLDS}, not {folds!r}.")
     named = {"subject": subject, "counts": counts, "weights": weights}
     options = {key: name for key, name in named.items() if name}
     law = law_of(factory(formula, data, **options, missing=missing))

@@ -166,7 +166,13 @@ def read_like(
     weights = weights or (own.weight_column if own.weight_column in names else None)
     method = Method("validate", DATA_FEATURES.keys() - {"regression"} | fitted.features)
     inputs, matched = terms.columns("input"), terms.columns("matched")
-    return observe(fitted.formula, data, method, missing, subject, inputs, counts, weights, matched)
+    seen = observe(fitted.formula, data, method, missing, subject, inputs, counts, weights, matched)
+    if subject is None and seen.outcome.looks_split:
+        raise ValueError(
+            "Each late row starts where another stops, so they look like periods of the same "
+            "subjects. Name the column that identifies a subject as subject=."
+        )
+    return seen
 
 
 class Predictions(NamedTuple):

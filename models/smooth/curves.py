@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.curves.interface import SmoothCurves
-from ...core.numerics.arrays import Array
+from ...core.numerics.arrays import Array, group_rows
 from ...core.numerics.compiling import allocation_free, compiled
 from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 from .background import RATE, START, TOTAL, Backgrounds
@@ -16,6 +16,7 @@ from .grid import power_of
 _NODES, _WEIGHTS = (np.array(np.polynomial.legendre.leggauss(4)) + np.array([[1], [0]])) / 2
 _PANEL = 0.7  # the most that a panel of the quadrature spans in log time, log hazard or log S
 _VANISHED = 45.0
+_MOST_SHAPES = 200  # of curves under tv(), that are inverted one shape at a time
 _MOST_PANELS = 100_000  # to each end; only absurd draws, as from a damaged file, need more
 _HIGHEST = 300.0  # of a log hazard in log time, so that its product with a weight is finite
 _INTENSITY, _POWER, _BEFORE = range(3)
@@ -72,9 +73,20 @@ class PiecewiseCurves(SmoothCurves):
 
     def lifetimes(self, starts: Array, falls: Array) -> Array:
         own = self.hazards
-        if own.effects.shape[2] or own.weights.shape[2] > 1 or self.backgrounds.steps[RATE].any():
+        if own.weights.shape[2] > 1 or self.backgrounds.steps[RATE].any():
             return super().lifetimes(starts, falls)
-        return _proportional_lifetimes(own, starts.clip(0), np.ascontiguousarray(falls))
+        if not own.effects.shape[2]:
+            return _proportional_lifetimes(own, starts.clip(0), np.ascontiguousarray(falls))
+        kinds = np.unique(own.covariates[:, 0], axis=0, return_inverse=True)[1].ravel()
+        if kinds.max() >= _MOST_SHAPES:
+            return super().lifetimes(starts, falls)
+        result = np.empty_like(falls)
+        for rows in group_rows(kinds, 1):
+            part = own._replace(covariates=own.covariates[rows], weights=own.weights.take(rows, 1))
+            result[:, rows] = _proportional_lifetimes(
+                part, starts[rows].clip(0), falls.take(rows, 1)
+            )
+        return result
 
     def area(self, start: float, ends: Array) -> Array:
         return self.discounted_area(start, ends, 0.0)
@@ -95,8 +107,13 @@ class PiecewiseCurves(SmoothCurves):
         return PiecewiseCurves(self.hazards)
 
     def of_cause(self, cause: int) -> "PiecewiseCurves":
-        weights = self.hazards.weights * (np.arange(self.hazards.weights.shape[2]) == cause)
-        return PiecewiseCurves(self.hazards._replace(weights=weights))
+        own = self.hazards
+        lines, effects, covariates = (
+            x.take([cause], 1) for x in (own.baseline, own.effects, own.covariates)
+        )
+        return PiecewiseCurves(
+            Hazards(own.knots, own.shift, lines, effects, covariates, own.weights.take([cause], 2))
+        )
 
 
 @compiled

@@ -155,13 +155,8 @@ def last_rows(fit: Fit) -> Array:
 
 def refuse_unlinked_periods(fit: Fit) -> None:
     """Without subject=, every earlier period of a subject would be continued as a subject too."""
-    data, outcome = fit.law.data, fit.law.data.outcome
-    if data.subject.max() + 1 < len(data) or not outcome.has_entry:
-        return
-    entries, exits = (
-        pd.Series(own).value_counts() for own in (outcome.entry[outcome.entry > 0], outcome.time)
-    )
-    if (entries <= exits.reindex(entries.index, fill_value=0)).all():
+    data = fit.law.data
+    if data.subject.max() + 1 == len(data) and data.outcome.looks_split:
         raise ValueError(
             "Each late row starts where another stops, so they look like periods of the same "
             "subjects. Fit the model with subject=, or say which rows go on with followed=."

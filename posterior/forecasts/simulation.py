@@ -21,7 +21,7 @@ from .cohort import Cohort
 DROPPED, LASTED = 0, -1
 """A subject's fate, beside the codes of the causes."""
 _DROPOUT, _ARRIVAL, _RATES, _COUNTS, _CAUSES = range(5)  # substreams
-_BLOCK_VALUES, _DEEPEST = 50_000_000, 40.0
+_HELD_VALUES, _BLOCK_VALUES, _DEEPEST = 50_000_000, 10_000_000, 40.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 _PANELS = np.linspace(0, 1, 7) ** 2
 
@@ -191,9 +191,12 @@ class Subjects:
         return self.future.waits(self.cohort)
 
     def _blocks(self) -> Iterator[Array]:
-        parts = batches(self.future.fit.count, _BLOCK_VALUES // len(self.cohort))
-        for draws in parts:
-            yield self._held if len(parts) == 1 else self.future.part(draws).waits(self.cohort)
+        count, size = self.future.fit.count, len(self.cohort)
+        if count * size <= _HELD_VALUES:
+            yield self._held
+            return
+        for draws in batches(count, _BLOCK_VALUES // size):
+            yield self.future.part(draws).waits(self.cohort)
 
     def _reduced(self, reduce: Callable[[Array], Array]) -> Array:
         """Over slices of the draws that stay in the cache."""
@@ -238,7 +241,7 @@ class Batches:
         """One path of the count through the sorted waits, for each draw."""
         found = []
         for draws in batches(
-            self.future.fit.count, _BLOCK_VALUES // 4 // len(self.cohort) // len(waits)
+            self.future.fit.count, _BLOCK_VALUES // len(self.cohort) // len(waits)
         ):
             own = self.future.part(draws)
             chances, keys = own.chances(self.cohort, waits), branches(own.keys, _COUNTS)

@@ -68,6 +68,8 @@ def test_concordance_is_that_of_r_on_start_stop_rows():
     np.testing.assert_allclose(found, [0.575459172383271, 0.0364389983088519], 1e-12)
     with pytest.raises(ValueError, match="subject="):
         validate(fit, heart, 365)
+    with pytest.raises(ValueError, match="periods of the same subjects"):
+        cross_validate(bs.models.beta_process, "Surv(start, stop, event) ~ age", heart, 365)
 
 
 def tied_causes(size=60):

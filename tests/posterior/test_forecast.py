@@ -112,9 +112,9 @@ def test_each_subject_goes_on_along_their_own_curve(trial, name, terms):
     np.testing.assert_array_equal(future.time_to(4) <= 0.2, future.events(0.2) >= 4)
 
 
-@pytest.mark.parametrize("cure", [False, True])
-def test_the_closed_form_inverse_is_the_quantile_of_the_curve(trial, cure):
-    fit = open_fit(quick(bs.models.smooth_hazard("Surv(time, event) ~ arm", trial, cure=cure)))
+@pytest.mark.parametrize(("terms", "cure"), [("arm", False), ("arm", True), ("tv(arm)", False)])
+def test_the_closed_form_inverse_is_the_quantile_of_the_curve(trial, terms, cure):
+    fit = open_fit(quick(bs.models.smooth_hazard(f"Surv(time, event) ~ {terms}", trial, cure=cure)))
     curves = fit.law.curves(fit.draws, fit.law.data.rows, CurveRequest(0, np.inf))
     starts = np.append(-1, trial["time"][1:] * 2)
     falls = np.random.default_rng(1).exponential(2, (fit.count, len(trial)))

@@ -119,6 +119,15 @@ def test_digits_follow_the_monte_carlo_error(count, repeats, places):
     assert [len(part) for part in re.findall(r"\.(\d+)", text)] == [places] * 3
 
 
+def test_a_ratio_with_a_long_tail_keeps_its_first_digits():
+    draws = xr.DataArray(
+        np.random.default_rng(1).lognormal(0, 6, (1, 400, 1)), dims=("chain", "draw", "k")
+    )
+    (text,) = in_words(table := bs.tidy(draws), quantile_errors(draws, 0.95))
+    shown = [float(number) for number in re.findall(r"[\d.]+(?:e-\d+)?", text)]
+    np.testing.assert_allclose(shown, table.iloc[0, 1:].tolist(), rtol=0.5)
+
+
 @pytest.mark.parametrize("factory", ["beta_process", "observable_dirichlet", "smooth_hazard"])
 @PAST_FOLLOW_UP
 def test_time_lost_is_the_area_under_the_incidence(factory):
