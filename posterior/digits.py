@@ -55,7 +55,8 @@ def _written(value: float, error: float, largest: float, digits: int) -> str:
         return "0"
     if rounded and not -5 < first < 15:
         return f"{rounded:.{max(first - place, 0)}e}"
-    return f"{rounded:.{max(-place, 0)}f}" if error else f"{rounded:.12g}"
+    is_exact = not error or value.is_integer()  # as a median at an observed time is
+    return f"{rounded:.12g}" if is_exact else f"{rounded:.{max(-place, 0)}f}"
 
 
 def in_words(table: pd.DataFrame, errors: Array) -> list[str]:

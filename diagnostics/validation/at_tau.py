@@ -62,10 +62,14 @@ class AtTau:
 
     def _weighted(self) -> Horizon:
         """The scores see the covariates through the risk alone, so its groups need own curves."""
-        group = self._groups(self.counts.sum() // _SUBJECTS_PER_CURVE)
+        most = int(np.clip(self.counts.sum() // _SUBJECTS_PER_CURVE, 2, _MOST_GROUPS))
         is_lost = (self.status == 0) & (self.time < self.tau)
-        differs = differs_by(group, self.time.clip(max=self.tau), is_lost, self.counts)
-        horizon = Horizon(self.time, self.status, self.weights, self.tau, group * differs)
+        differs = differs_by(self._groups(most), self.time.clip(max=self.tau), is_lost, self.counts)
+        for count in range(most, 1, -1):  # a small group may run out of subjects by chance
+            group = self._groups(count) * differs
+            horizon = Horizon(self.time, self.status, self.weights, self.tau, group)
+            if not differs or horizon.unknown <= _MOST_UNKNOWN:
+                break
         if horizon.unknown > _MOST_UNKNOWN * differs:
             where = "for some levels of risk" if differs else "in this data"
             raise ValueError(

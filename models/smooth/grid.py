@@ -15,7 +15,10 @@ from ...core.numerics.compiling import allocation_free, compiled, inlined
 from ...core.numerics.vector_maths import clamped_exp
 
 KNOTS = 40
-_BY_EVENTS, _BY_TIME, _BY_LOG_TIME = 0.5, 0.3, 0.2
+_BY_EVENTS, _BY_TIME, _BY_LOG_TIME = 0.4, 0.24, 0.16
+# The prior gives each segment the same variance. Few are followed to the end, so events alone would
+# leave too little of it there, where forecasts depend on it.
+_NEAR_THE_END = 0.2
 _TIED = 2.0  # events to each distinct time, from which times count as rounded
 
 
@@ -88,6 +91,7 @@ def grid_for(outcome: Outcome, cuts: Array) -> Grid:
     fine = np.union1d(np.append(first + shift * np.expm1(logs[:-1]), last), times)
     place = _BY_EVENTS * np.interp(fine, np.append(first, times), np.append(0, share))
     place += _BY_TIME * (fine - first) / (last - first)
+    place += _NEAR_THE_END * ((fine - first) / (last - first)) ** 4
     place += _BY_LOG_TIME * np.log1p((fine - first) / shift) / logs[-1]
     inner = np.interp(np.linspace(0, place[-1], KNOTS)[1:-1], place, fine)
     knots, fixed = [first], np.append(cuts, last)
