@@ -202,8 +202,33 @@ def smooth(folder):
     print(f"On 5,000 rows brms has an ESS of {brms:.3g} a CPU second; ours is {ratio:.3g}×.\n")
 
 
+def questions(folder):
+    jobs = {
+        f"validate {model}, {rows:,} rows": ("ours.validation", model, rows)
+        for model in ("beta", "smooth hazard")
+        for rows in (1_000, 100_000)
+    } | {
+        f"forecast {followed:,} subjects{', dropout' * bool(rate)}": (
+            "ours.forecast",
+            followed,
+            rate,
+        )
+        for followed, rate in ((300, 0), (10_000, 0), (10_000, 0.001))
+    }
+    found = {name: measure(*job) for name, job in jobs.items()}
+    table = {
+        name: {
+            "fit, seconds": own["fit"],
+            "query, seconds": own["query"],
+            "ratio": own["query"] / own["fit"],
+        }
+        for name, own in found.items()
+    }
+    show("Validation and forecasts beside the fit, at defaults", table)
+
+
 def main():
-    every = (peers, start, growth, models, intervals, evidence, smooth)
+    every = (peers, start, growth, models, intervals, evidence, smooth, questions)
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=list(sections), help="the default is all")

@@ -195,3 +195,32 @@ def threads_and_interrupt():
         first.posterior[name].equals(second.posterior[name]) for name in ("beta", "survival")
     )
     return {"speed-up on two cores": one / two, "same draws": same, "seconds to stop": stopped}
+
+
+def validation(model, rows):
+    """A fit, and its validation on as many new rows."""
+    frame, factory = synthetic(2 * int(rows)), FACTORIES[model]
+    train, test, formula = frame.iloc[::2], frame.iloc[1::2], formula_of(frame)
+    bs.diagnostics.validate(sample(factory(formula, train.iloc[:2000])), test.iloc[:2000], 500)
+    seconds, fit = _timed(lambda: sample(factory(formula, train)))
+    return {"fit": seconds, "query": _timed(lambda: bs.diagnostics.validate(fit, test, 500))[0]}
+
+
+def forecast(followed, dropout):
+    """A trial with staggered entry. The query is for counts and for a date."""
+
+    def both(fit):
+        future = bs.forecast(fit, dropout=float(dropout))
+        return future.events([30, 90, 180]), future.time_to(int(followed) // 10)
+
+    frame = synthetic(3 * int(followed), 5)
+    limit = np.random.default_rng(1).uniform(0, 500, len(frame))
+    frame = frame.assign(
+        event=frame["event"] * (frame["time"] < limit), time=frame["time"].clip(upper=limit)
+    )
+    frame = frame[(frame["event"] == 0).cumsum() <= int(followed)]
+    model = partial(bs.models.smooth_hazard, formula_of(frame))
+    with warnings.catch_warnings(action="ignore"):  # it goes past follow-up
+        both(sample(model(frame.iloc[: len(frame) // 3])))
+        seconds, fit = _timed(lambda: sample(model(frame)), 3)
+        return {"fit": seconds, "query": _timed(lambda: both(fit), 3)[0], "rows": len(frame)}

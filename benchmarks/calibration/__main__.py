@@ -9,14 +9,16 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 from bnpsurv.core.numerics.progress import tracked
 from bnpsurv.diagnostics.hazard_trend import holm
 from tests.every_model import FACTORIES
 
 from ..tables import show
-from . import borrowing, coverage, ranks
+from . import borrowing, coverage, forecasts, ranks, validation
 from .designs import DESIGNS
 from .priors import CASES, NEED_NUTS
 
@@ -130,9 +132,41 @@ def historical_controls(arguments, pool):
     return True  # it describes a trade, and has no target
 
 
+def _coverage_rows(arguments, pool, title, jobs, least):
+    """`jobs` has, by row, a function that gives each replicate's hits."""
+    count, mapper, table = arguments.replicates, partial(pool.map, chunksize=5), {}
+    for name, job in tracked(jobs.items(), len(jobs), title):
+        table[name] = _kept(
+            arguments, f"{title}/{name}/{count}", partial(job, count, mapper)
+        ).mean()
+    show(
+        f"{title}, {count} replicates", {k: dict(v.map("{:.1%}".format)) for k, v in table.items()}
+    )
+    shares = np.concatenate(list(table.values()))
+    low = holm(stats.binom.cdf((shares * count).round(), count, least)) < 0.05
+    print(
+        f"The mean is {shares.mean():.1%}; {low.sum()} cells are significantly under {least:.0%}.\n"
+    )
+    return not low.any()
+
+
+def forecast_intervals(arguments, pool):
+    jobs = {
+        f"{truth}, at {cut:g}": partial(forecasts.covered, truth, cut)
+        for truth in forecasts.TRUTHS
+        for cut in forecasts.CUT_OFFS
+    }
+    return _coverage_rows(arguments, pool, "Forecasts", jobs, forecasts.LEAST_COVERAGE)
+
+
+def validation_intervals(arguments, pool):
+    jobs = {name: partial(validation.covered, name) for name in validation.DESIGNS}
+    return _coverage_rows(arguments, pool, "Validation", jobs, coverage.LEAST_COVERAGE)
+
+
 def main():
     every = (sbc, sbc_pymc, sbc_nutpie, planted_bugs, default_priors, false_alarms)
-    every += (historical_controls,)
+    every += (historical_controls, forecast_intervals, validation_intervals)
     studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")

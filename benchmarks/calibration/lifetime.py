@@ -10,16 +10,16 @@ import bnpsurv as bs
 
 from .design import Design
 
-_GRID = np.append(0.0, np.geomspace(1e-8, 40, 8000))
-_MIDDLES = (_GRID[1:] + _GRID[:-1]) / 2
+GRID = np.append(0.0, np.geomspace(1e-8, 40, 8000))
+_MIDDLES = (GRID[1:] + GRID[:-1]) / 2
 CUMULATIVE = {
-    "constant": 1.2 * _GRID,
-    "rising": 1.2 * _GRID**1.5,
-    "falling": 1.2 * _GRID**0.6,
-    "hump": -stats.lognorm(1.2, scale=0.5).logsf(_GRID),
-    "bathtub": 0.7 * _GRID**0.5 + (_GRID / 1.6) ** 4,
-    "cure": -np.log(0.4 + 0.6 * np.exp(-((5 * _GRID) ** 1.3))),
-    "slow cure": -np.log(0.4 + 0.6 * stats.lognorm(1, scale=0.15).sf(_GRID)),
+    "constant": 1.2 * GRID,
+    "rising": 1.2 * GRID**1.5,
+    "falling": 1.2 * GRID**0.6,
+    "hump": -stats.lognorm(1.2, scale=0.5).logsf(GRID),
+    "bathtub": 0.7 * GRID**0.5 + (GRID / 1.6) ** 4,
+    "cure": -np.log(0.4 + 0.6 * np.exp(-((5 * GRID) ** 1.3))),
+    "slow cure": -np.log(0.4 + 0.6 * stats.lognorm(1, scale=0.15).sf(GRID)),
 }
 """Cumulative hazards at x = 0."""
 EFFECTS = {
@@ -58,7 +58,7 @@ class Lifetime(Design):
             np.zeros(self.size),
         )
         lifetime = np.choose(
-            x, [np.interp(falls, own, _GRID, right=np.inf) for own in self._of_both_arms()]
+            x, [np.interp(falls, own, GRID, right=np.inf) for own in self._of_both_arms()]
         )
         age, ages = rng.uniform(50, 80, self.size), _LIFE_TABLE["age"].to_numpy()
         if self.background:
@@ -91,11 +91,11 @@ class Lifetime(Design):
         curves = functional(fit, times, arms).values.reshape(fit.count, 2, -1)
         for k, time in enumerate(times):
             for arm in range(1 + (self.tv and time <= 1)):
-                truth = np.exp(-np.interp(time, _GRID, cumulative[arm]))
+                truth = np.exp(-np.interp(time, GRID, cumulative[arm]))
                 found[f"S({time:.2g})" + ", treated" * arm] = curves[:, arm, k], truth, time
         if not self.background:
             areas = bs.rmst(fit, 1, arms).values.reshape(fit.count, 2)
-            truth = np.trapezoid(np.exp(-cumulative), _GRID.clip(max=1))
+            truth = np.trapezoid(np.exp(-cumulative), GRID.clip(max=1))
             found["RMST difference"] = areas[:, 1] - areas[:, 0], truth[1] - truth[0], 1.0
         if self.options["cure"]:
             found["cured"] = bs.cure_fraction(fit, {"x": 0}).values.ravel(), 0.4, 1.0

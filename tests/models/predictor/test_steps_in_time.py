@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_mean, intake, sample
+from helpers import PAST_FOLLOW_UP, assert_same_mean, intake, sample
 from scipy import stats
 
 import bnpsurv as bs
@@ -30,6 +30,7 @@ def test_the_classical_fit_is_that_of_r(veteran):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@PAST_FOLLOW_UP
 def test_effects_are_near_those_of_r_and_curves_follow_them(veteran, name):
     fit = sample(MODELS[name](FORMULA, veteran))
     beta = fit["posterior"]["beta"].values[..., 2:]
