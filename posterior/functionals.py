@@ -17,7 +17,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from ..core.curves.interface import CurveRequest, Curves
-from ..core.data.frames import read_numbers
+from ..core.data.frames import read_number, read_numbers
 from ..core.law import Law
 from ..core.numerics.arrays import Array, Times
 from ..core.numerics.messages import DataWarning, PriorWarning, listing, warn
@@ -80,7 +80,7 @@ def cumulative_incidence(
         raise ValueError("cumulative_incidence needs a fit of CompetingRisks(time, cause).")
 
     def compute(curves: Curves, times: Array) -> Array:
-        return curves.incidence(-1.0 if given is None else query.start, times)[..., : len(causes)]
+        return curves.incidence(query.entry, times)[..., : len(causes)]
 
     return _over_times(query, "cumulative_incidence", times, compute, cause=causes)
 
@@ -237,12 +237,7 @@ def rmst(
     For 3.5% a year and times in years, it is `np.log(1.035)`.
     """
     query = Query(fit, newdata, given)
-    if np.ndim(discount):
-        raise ValueError("discount must be one number.")
-    rate, asked = (
-        float(read_numbers("discount", discount)[0]),
-        read_numbers("tau", tau, endless=True),
-    )
+    rate, asked = read_number("discount", discount), read_numbers("tau", tau, endless=True)
     if np.isinf(asked).any():
         _refuse_endless(query.fit.law, rate)
     if rate * (query.follow_up.max() - query.start) > _STEEPEST_DISCOUNT:
@@ -255,7 +250,7 @@ def rmst(
 
     def compute(curves: Curves) -> Array:
         query.log_survival_at_start(curves)
-        start = -1.0 if given is None else query.start
+        start = query.entry
         return (curves.discounted_area(start, ends, rate) if rate else curves.area(start, ends))[
             ..., index
         ]
@@ -279,7 +274,7 @@ def time_lost(
 
     def compute(curves: Curves) -> Array:
         query.log_survival_at_start(curves)
-        start = -1.0 if given is None else query.start
+        start = query.entry
         if causes:
             return curves.time_lost(start, ends)[:, :, index, : len(causes)]
         return (ends - query.start - curves.area(start, ends)).clip(0)[..., index]

@@ -18,7 +18,7 @@ from .selection import Selection, code_rows, labels_of, read_new, spread_out
 class Pairs:
     """Each ratio has a row of `selection` `above` and one `below`.
 
-    `columns` has the values that were named, for the row above.
+    `columns` has the values that were named, for the row above. `sides` is from `both_sides`.
     """
 
     selection: Selection
@@ -26,6 +26,7 @@ class Pairs:
     below: Array
     labels: list[str]
     columns: dict[str, Column]
+    sides: dict[str, Column]
 
     @classmethod
     def of(cls, fit: Fit, newdata: FrameLike, versus: FrameLike, within: FrameLike | None) -> Self:
@@ -49,6 +50,7 @@ class Pairs:
             above - side[above] + count,
             [f"{name} / {base}{place}" for place in places for name in names],
             {name: column[above] for name, column in named.items()},
+            sides,
         )
 
 

@@ -64,7 +64,7 @@ def select_population(fit: Fit, population: Population) -> Selection:
     data, is_fitted = fit.law.data, population.data is None
     source: FrameLike = {}
     if population.data is None:
-        if data.subject.max() + 1 < len(data):
+        if data.has_periods:
             raise ValueError("With start-stop rows, pass the population with one row a subject.")
         columns, kept = data.columns, np.full(len(data), True)
     else:

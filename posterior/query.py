@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.curves.interface import CurveRequest, Curves
 from ..core.data.frames import read_numbers
+from ..core.data.outcomes import NO_ENTRY
 from ..core.data.rounding import snap
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import PriorWarning, listing, warn
@@ -34,8 +35,8 @@ class Query:
             raise ValueError("Here the time to condition on must be one number.")
         self.given = None if given is None else float(self.snapped(read_numbers("given", given))[0])
         self.start = self.given or 0.0
-        is_local = not self.fit.law.parametric_limit()
-        if self.selection.checked and not self.fit.is_prior and is_local:
+        self.entry = NO_ENTRY if self.given is None else self.given
+        if self.selection.checked and not self.fit.is_prior and not self.fit.law.parametric_limit():
             self.fit.law.data.warn_of_gaps(set(self.selection.rows.stratum.tolist()), self.start)
         if self.selection.averages and not self.fit.is_prior:
             self._warn_of_tiny_strata()
@@ -60,9 +61,10 @@ class Query:
         return self.checked(name, read_numbers(name, times))
 
     def checked(self, name: str, times: Array) -> Array:
-        if (self.snapped(times) < self.start).any():
+        exact = self.snapped(times)
+        if (exact < self.start).any():
             raise ValueError(f"{name} must not be before given={self.start:g}.")
-        past = self.snapped(times).max() > self.follow_up
+        past = exact.max() > self.follow_up
         self.warn_past_follow_up(past, f"Time {times.max():g} is")
         return times
 

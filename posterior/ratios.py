@@ -41,8 +41,11 @@ def hazard_ratio(
         time, and then `cause` under competing risks.
     """
     fit = open_fit(fit)
-    law, pairs = fit.law, Pairs.of(fit, newdata, versus, within)
-    selection, design = pairs.selection, law.data.design
+    return ratios_of(fit, Pairs.of(fit, newdata, versus, within), times)
+
+
+def ratios_of(fit: Fit, pairs: Pairs, times: Times) -> xr.DataArray:
+    law, selection, design = fit.law, pairs.selection, fit.law.data.design
     rows, follow_up = selection.rows, selection.follow_up(fit)
     is_apart = (rows.stratum[pairs.above] != rows.stratum[pairs.below]).any()
     is_apart |= not law.predictor.variables

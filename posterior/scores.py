@@ -127,8 +127,8 @@ def log_probabilities(
 
 def _outcome_digest(data: SurvivalData, edges: Array) -> str:
     """A digest of what was scored: each subject's entry and outcome, and the intervals."""
-    outcome, by_subject = data.outcome, pd.Series(data.outcome.time).groupby(data.subject)
-    first, last = by_subject.idxmin().to_numpy(), by_subject.idxmax().to_numpy()
+    outcome = data.outcome
+    first, last = outcome.first_and_last(data.subject)
     ends = outcome[last]
     parts = [edges, outcome.entry[first].clip(0), ends.time, ends.upper, ends.status]
     parts += [ends.counts] if outcome.is_counted else []

@@ -12,7 +12,7 @@ from ..core.data.formula.tree import columns_in
 from ..core.data.frames import read_numbers
 from ..core.numerics.arrays import Array, Times, batches
 from ..core.numerics.messages import amount
-from .bands import contrast, estimates, position_of
+from .bands import contrast, estimates, position_of, posterior_median
 from .classical import group_of
 from .digits import chance_in_words, in_words, quantile_errors
 from .fit import Fit, FitLike
@@ -146,7 +146,7 @@ def _medians(query: Query, base: int | None, prob: float) -> Iterator[pd.DataFra
     is_base = ends["curve"] == query.selection.labels[base]
     gaps, known = contrast(draws, base), found["estimate"].notnull().values
     limits = {
-        "estimate": estimates(gaps, prob)["estimate"].where(np.delete(known, base) & known[base]),
+        "estimate": posterior_median(gaps).where(np.delete(known, base) & known[base]),
         "lower": estimates(contrast(most.where(is_base, least), base), prob)["lower"],
         "upper": estimates(contrast(least.where(is_base, most), base), prob)["upper"],
     }

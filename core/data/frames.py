@@ -204,6 +204,12 @@ def read_numbers(name: str, values: Any, endless: bool = False) -> Array:
     return found
 
 
+def read_number(name: str, value: Any) -> float:
+    if np.ndim(value):
+        raise ValueError(f"{name} must be one number.")
+    return float(read_numbers(name, value)[0])
+
+
 def size_of(data: FrameLike) -> int:
     return max(map(len, data.values()), default=1) if isinstance(data, Mapping) else len(data)
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..numerics.arrays import Array
+from ..numerics.messages import listing
+from .columns import label
 from .weighting import MOST_SUBJECTS
 
 NO_ENTRY = -1.0
@@ -106,6 +109,19 @@ class Outcome:
 
         after_events = stopping(self.time[self.status > 0])
         return bool((entries <= stopping(self.time)).all() and (entries > after_events).any())
+
+    def code_of(self, cause: str | int) -> int:
+        """The `status` of a cause that the user names."""
+        if label(cause) not in self.causes:
+            raise ValueError(
+                f"There is no cause {cause!r}; the fit has {listing(self.causes) or 'one event'}."
+            )
+        return 1 + self.causes.index(label(cause))
+
+    def first_and_last(self, subject: Array) -> tuple[Array, Array]:
+        """Those rows of each subject, in time."""
+        by_subject = pd.Series(self.time).groupby(subject)
+        return by_subject.idxmin().to_numpy(), by_subject.idxmax().to_numpy()
 
     def without_intervals(self) -> "Outcome":
         """The rows as right-censored data, with each interval censored at its left end."""

@@ -57,6 +57,11 @@ class SurvivalData:
         """Those of `support.DATA_FEATURES` that it has."""
         return features_of(self.outcome, self.design.terms, self.weighting.weights is not None)
 
+    @property
+    def has_periods(self) -> bool:
+        """Whether some subject has several rows."""
+        return bool(self.subject.max() + 1 < len(self))
+
     @cached_property
     def sizes(self) -> Array:
         """The rows of each stratum, by their counts."""

@@ -19,9 +19,8 @@ class AtTau:
     """A subject's prediction is that of its first row, and its outcome that of its last."""
 
     def __init__(self, rows: HeldOut, risk: Array, ranking: Ranking) -> None:
-        outcome, order = rows.outcome, np.lexsort((rows.outcome.time, rows.subject))
-        is_last = np.append(np.diff(rows.subject[order]) > 0, True)
-        first, last = order[np.roll(is_last, 1)], order[is_last]
+        outcome = rows.outcome
+        first, last = outcome.first_and_last(rows.subject)
         first, last = (own[outcome.entry[first] <= (rows.given or 0)] for own in (first, last))
         if not len(first):
             raise ValueError(

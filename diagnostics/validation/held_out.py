@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ...core.data.columns import Column, as_factor, label, take
+from ...core.data.columns import Column, as_factor, take
 from ...core.data.formula.interpreter import Interpreter
 from ...core.data.frames import Frame, FrameLike, read_numbers
 from ...core.data.intake import Missing, Observations, observe
@@ -58,10 +58,7 @@ class HeldOut:
         causes, outcome = fitted.outcome.causes, seen.outcome
         if unknown := [name for name in outcome.causes if name not in causes]:
             raise ValueError(f"The fit has no cause {listing(unknown)}, only {listing(causes)}.")
-        if cause is not None and label(cause) not in causes:
-            raise ValueError(
-                f"There is no cause {cause!r}; the fit has {listing(causes) or 'one event'}."
-            )
+        code = 1 if cause is None else fitted.outcome.code_of(cause)
         recode = np.array(
             [0, *(1 + causes.index(name) for name in outcome.causes)] if causes else [0, 1]
         )
@@ -84,7 +81,7 @@ class HeldOut:
             seen.positions,
             tau,
             None if given is None else start,
-            1 if cause is None else 1 + causes.index(label(cause)),
+            code,
         )
         if given is None:
             return found
@@ -160,7 +157,7 @@ def read_like(
 ) -> Observations:
     """By the fit's formula. Counts and weights default to the columns of the fit's names."""
     names, terms, own = Frame(data).names, fitted.design.terms, fitted.weighting
-    if subject is None and fitted.subject.max() + 1 < len(fitted):
+    if subject is None and fitted.has_periods:
         raise ValueError("The fit has several rows for a subject. Name their column as subject=.")
     counts = counts or (own.count_column if own.count_column in names else None)
     weights = weights or (own.weight_column if own.weight_column in names else None)

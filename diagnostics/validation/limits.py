@@ -37,11 +37,13 @@ class Spread(NamedTuple):
 
     def plain(self, found: Estimate) -> Score:
         se = self.se(found) if np.isfinite(found.value) else np.nan
-        return Score(found.value, se, found.value - self.reach * se, found.value + self.reach * se)
+        half = self.reach * se
+        return Score(found.value, se, found.value - half, found.value + half)
 
     def positive(self, found: Estimate) -> Score:
-        factor = np.exp(min(self.reach * self.se(found) / (found.value or np.inf), 700))
-        return Score(found.value, self.se(found), found.value / factor, found.value * factor)
+        se = self.se(found)
+        factor = np.exp(min(self.reach * se / (found.value or np.inf), 700))
+        return Score(found.value, se, found.value / factor, found.value * factor)
 
     def ranking(self, found: Estimate) -> Score:
         p, se = np.clip(found.value, 0, 1), self.se(found)

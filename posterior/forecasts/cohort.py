@@ -149,14 +149,14 @@ def marks(fit: Fit, data: FrameLike | None, name: str, given: ByRow) -> Array:
 def last_rows(fit: Fit) -> Array:
     """A mask of each subject's last row."""
     data, is_last = fit.law.data, np.zeros(len(fit.law.data), bool)
-    is_last[pd.Series(data.outcome.time).groupby(data.subject).idxmax().to_numpy()] = True
+    is_last[data.outcome.first_and_last(data.subject)[1]] = True
     return is_last
 
 
 def refuse_unlinked_periods(fit: Fit) -> None:
     """Without subject=, every earlier period of a subject would be continued as a subject too."""
     data = fit.law.data
-    if data.subject.max() + 1 == len(data) and data.outcome.looks_split:
+    if not data.has_periods and data.outcome.looks_split:
         raise ValueError(
             "Each late row starts where another stops, so they look like periods of the same "
             "subjects. Fit the model with subject=, or say which rows go on with followed=."

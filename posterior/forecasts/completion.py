@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ...core.data.columns import as_numbers
 from ...core.data.formula.interpreter import Interpreter
 from ...core.data.formula.outcome_call import OutcomeCall
 from ...core.data.formula.tree import Name, Node, columns_in
@@ -51,7 +50,7 @@ class Completion:
         """The rows that are over, and then one for each subject of the cohort."""
         cohort, count = self.cohort, self.fitted.weighting.count_column
         old, new = cohort.source[~cohort.enrols], cohort.source[cohort.enrols]
-        if len(np.unique(old)) < len(old) and self.fitted.subject.max() + 1 < len(self.fitted):
+        if len(np.unique(old)) < len(old) and self.fitted.has_periods:
             raise ValueError(
                 "Start-stop rows with counts cannot be completed. Give each its own row."
             )
@@ -99,7 +98,7 @@ class Completion:
         if isinstance(node, Name):
             return name, 0.0, 1.0
         own = self._template.iloc[-len(self.cohort) :]
-        columns = {k: as_numbers(k, own[k].to_numpy(float)) for k in others}
+        columns = {k: own[k].to_numpy(float) for k in others}
         with np.errstate(all="ignore"):
             zero, one, far = (
                 Interpreter().rows(node, columns | {name: np.full(len(own), at)})

@@ -10,10 +10,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ...core.data.columns import label
-from ...core.data.frames import FrameLike, as_pandas, read_numbers
+from ...core.data.frames import FrameLike, as_pandas, read_number, read_numbers
 from ...core.numerics.arrays import Array, Seed, batches
-from ...core.numerics.messages import listing
 from ...core.numerics.progress import hide_progress, tracked
 from ...core.numerics.streams import branches
 from ...samplers.seeds import generator_for
@@ -97,7 +95,7 @@ def forecast(
         refuse_unlinked_periods(fit)
     else:
         chosen &= marks(fit, data, "followed", followed)
-    limit = np.inf if max_time is None else _one("max_time", max_time)
+    limit = np.inf if max_time is None else read_number("max_time", max_time)
     chosen &= ~dropped & (outcome.time < limit)
     cohort, enrolled = still_followed(fit, chosen, by_row(fit, data, "lag", lag)), None
     if enrol is not None and not (np.isscalar(enrol) and enrol == 0):
@@ -113,26 +111,12 @@ def forecast(
     arrival = read_numbers("enrol_rate", 1.0 if enrol_rate is None else enrol_rate)
     if not arrival.all():
         raise ValueError("enrol_rate must be above 0.")
-    if cause is not None and label(cause) not in outcome.causes:
-        raise ValueError(
-            f"There is no cause {cause!r}; the fit has {listing(outcome.causes) or 'one event'}."
-        )
-    code = 0 if cause is None else 1 + outcome.causes.index(label(cause))
+    code = 0 if cause is None else outcome.code_of(cause)
     keys = branches(
         fit.law.keys(fit.draws, _STREAM), int(generator_for(outcome, random_seed).integers(2**62))
     )
     future = Future.drawn(fit, keys, rate, arrival, limit, code)
-    reach = Reach(future, cohort)
-    reach.refuse_jumps(reach.shortest <= 0)
-    return Forecast(
-        future, cohort, reach, data, enrolled, dropout if isinstance(dropout, str) else None
-    )
-
-
-def _one(name: str, value: ArrayLike) -> float:
-    if np.ndim(value):
-        raise ValueError(f"{name} must be one number.")
-    return float(read_numbers(name, value)[0])
+    return Forecast(future, cohort, data, enrolled, dropout if isinstance(dropout, str) else None)
 
 
 def _ranks(name: str, values: ArrayLike) -> Array:
@@ -150,7 +134,7 @@ def _dropout(
     if dropout is True:
         raise ValueError("dropout takes a rate, or says of each row whether it has dropped out.")
     if dropout is None or not (isinstance(dropout, str) or np.ndim(dropout)):
-        rate = _one("dropout", dropout or 0.0)
+        rate = read_number("dropout", dropout or 0.0)
         return np.zeros(len(outcome), bool), partial(np.full_like, fill_value=rate)
     dropped = censored & marks(fit, data, "dropout", dropout)
     count, exposure = outcome.counts[dropped].sum(), outcome.at_midpoints().exposure.sum()
@@ -163,10 +147,16 @@ class Forecast:
 
     _future: Future
     _cohort: Cohort
-    _reach: Reach
     _data: FrameLike | None
     _enrolled: FrameLike | None
     _dropout: str | None
+
+    def __post_init__(self) -> None:
+        self._reach.refuse_jumps(self._reach.shortest <= 0)
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self._future, self._cohort)
 
     def __repr__(self) -> str:
         counts, enrols = self._cohort.counts, self._cohort.enrols
@@ -246,7 +236,7 @@ class Forecast:
             )
             until = end if 0 < end < np.inf else fit.law.data.follow_up.max() / 2
             until = until if fit.law.has_density else min(until, self._reach.shortest)
-        draws = so_far + self.events(np.linspace(0, _one("until", until), _POINTS + 1))
+        draws = so_far + self.events(np.linspace(0, read_number("until", until), _POINTS + 1))
         times = draws["time"].values
         late = times[self._reach.shares(times) > TOLD_SHARE]
         return plot_counts(draws, target, waits, late[:1], fit.law.data.time_name, prob, ax)
@@ -269,10 +259,13 @@ class Forecast:
                 f"{size:,} subjects are too many; the limit here is {_MOST_COMPLETED:,}."
             )
         if events is not None:
-            self._require_enough(_ranks("events", _one("events", events))[0])
+            self._require_enough(_ranks("events", read_number("events", events))[0])
         if draws < 1:
             raise ValueError(f"draws must be at least 1, not {draws}.")
-        limit, cohort = np.inf if until is None else _one("until", until), self._cohort.one_by_one()
+        limit, cohort = (
+            np.inf if until is None else read_number("until", until),
+            self._cohort.one_by_one(),
+        )
         future = self._future.part(self._future.fit.spaced(draws))
         waits = np.full(future.fit.count, limit)
         if events is not None:

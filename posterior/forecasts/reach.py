@@ -43,9 +43,10 @@ class Reach:
 
     def shares(self, waits: Array) -> Array:
         """Of the events within each sorted wait, those past follow-up; on some rows and draws."""
-        future = self.future.part(self.future.fit.spaced(_SAMPLED_DRAWS))
-        if waits[-1] <= self.shortest or future.fit.is_prior or not future.fit.law.has_density:
+        fit = self.future.fit
+        if waits[-1] <= self.shortest or fit.is_prior or not fit.law.has_density:
             return np.zeros(len(waits))
+        future = self.future.part(fit.spaced(_SAMPLED_DRAWS))
         cohort = self.cohort.on_schedule(self.future.arrival.mean())
         room = self._room + cohort.offset
         order = np.argsort(room)

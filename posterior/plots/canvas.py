@@ -85,6 +85,12 @@ def colors_for(plot: Any) -> list[str]:
     return np.roll(COLORS, -len(plot.collections)).tolist()
 
 
+def heading(is_prior: bool, prob: float, kind: str, note: str) -> str:
+    """The title of a legend, which says what its lines and bands are."""
+    lines = literal(note).replace(", ", ",\n")
+    return f"{'Prior' if is_prior else 'Posterior'} median, {100 * prob:g}% {kind} band\n{lines}"
+
+
 def legend(plot: Any, title: str = "") -> None:
     handles, labels = plot.get_legend_handles_labels()
     entries = {

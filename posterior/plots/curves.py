@@ -20,6 +20,7 @@ from .canvas import (
     Ax,
     Plot,
     colors_for,
+    heading,
     legend,
     literal,
     mark_ends,
@@ -182,9 +183,7 @@ def _plot(query: Query, functional: Callable[..., xr.DataArray], style: _Style) 
     if overlay:
         axes[0, -1].plot([], [], "--", color="0.3", lw=1, label=overlay)
     kind = "simultaneous" if style.simultaneous else "pointwise"
-    source = "Prior" if query.fit.is_prior else "Posterior"
-    note = literal(query.selection.note).replace(", ", ",\n")
-    legend(axes[0, -1], f"{source} median, {100 * style.prob:g}% {kind} band\n{note}")
+    legend(axes[0, -1], heading(query.fit.is_prior, style.prob, kind, query.selection.note))
     for table, plot in zip(axes[1] if tabulate else (), axes[0], strict=False):
         table.set_xlim(plot.get_xlim())
         _draw_at_risk(table, plot.get_xticks(), (query.start, end), groups, labels, colors)

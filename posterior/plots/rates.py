@@ -14,8 +14,8 @@ from .. import functionals
 from ..bands import band, posterior_median
 from ..fit import Fit, FitLike, open_fit
 from ..newdata import NewData
-from ..pairs import Pairs, both_sides, differing
-from ..ratios import hazard_ratio
+from ..pairs import Pairs, differing
+from ..ratios import ratios_of
 from ..selection import labels_of
 from .canvas import (
     COLORS,
@@ -23,6 +23,7 @@ from .canvas import (
     Ax,
     Plot,
     colors_for,
+    heading,
     legend,
     literal,
     logarithmic,
@@ -104,16 +105,16 @@ def plot_hazard_ratio(
     if along is None:
         refuse_many_curves(len(pairs.labels))
         times = _times(fit, float(pairs.selection.follow_up(fit).min() if until is None else until))
-        draws = hazard_ratio(fit, newdata, versus, times, within=within)
+        draws = ratios_of(fit, pairs, times)
         collection, axes = _draw(list(_over_time(draws, until)), prob, ax)
         _mark_time(fit, axes, draws, until)
     else:
         if along not in numbers:
             raise ValueError(f"along must be a number that the rows name: {listing(numbers)}.")
-        draws = hazard_ratio(fit, newdata, versus, time, within=within)
+        draws = ratios_of(fit, pairs, time)
         if "time" in draws.dims:
             raise ValueError("This ratio changes with time. Pass time= to plot it at one.")
-        lines = _over_covariate(draws, pairs, along, both_sides(fit, newdata, versus)[0])
+        lines = _over_covariate(draws, pairs, along)
         collection, axes = _draw(list(lines), prob, ax)
         _mark_covariate(fit, axes, along, numbers[along])
     for plot in axes:
@@ -136,10 +137,9 @@ def _over_time(draws: xr.DataArray, until: float | None) -> Iterator[_Line]:
         yield own["curve"].item(), own["time"].values, own
 
 
-def _over_covariate(
-    draws: xr.DataArray, pairs: Pairs, along: str, sides: dict[str, Any]
-) -> Iterator[_Line]:
+def _over_covariate(draws: xr.DataArray, pairs: Pairs, along: str) -> Iterator[_Line]:
     """The rows that differ in nothing else make one line."""
+    sides = pairs.sides
     shown = differing(sides) | (pairs.columns.keys() - sides.keys())
     others = {k: v for k, v in pairs.columns.items() if k in shown - {along}}
     names = [
@@ -196,5 +196,4 @@ def _finish(fit: Fit, axes: Any, name: str, prob: float, log: bool, note: str) -
         else:
             plot.set_ylim(0)
     axes[0].set_ylabel(name.replace("_", " ").capitalize())
-    source, note = "Prior" if fit.is_prior else "Posterior", literal(note).replace(", ", ",\n")
-    legend(axes[-1], f"{source} median, {100 * prob:g}% pointwise band\n{note}")
+    legend(axes[-1], heading(fit.is_prior, prob, "pointwise", note))
