@@ -27,10 +27,12 @@ from .posterior.functionals import (
     survival,
     time_lost,
 )
+from .posterior.histories import mean_events, state_occupancy, time_in_state, transition_table
 from .posterior.jump_list import jumps
 from .posterior.newdata import AverageCluster, CovariatePath, Predictor
 from .posterior.plots.curves import plot_cumulative_hazard, plot_cumulative_incidence, plot_survival
 from .posterior.plots.forest import plot_forest
+from .posterior.plots.histories import plot_mean_events, plot_state_occupancy
 from .posterior.plots.rates import plot_hazard, plot_hazard_ratio
 from .posterior.population import Population
 from .posterior.predictive import posterior_predictive
@@ -70,6 +72,7 @@ __all__ = [
     "hide_progress",
     "jumps",
     "loo",
+    "mean_events",
     "median_residual_life",
     "models",
     "plot_cumulative_hazard",
@@ -77,6 +80,8 @@ __all__ = [
     "plot_forest",
     "plot_hazard",
     "plot_hazard_ratio",
+    "plot_mean_events",
+    "plot_state_occupancy",
     "plot_survival",
     "posterior_predictive",
     "processes",
@@ -85,9 +90,12 @@ __all__ = [
     "rmst",
     "sample",
     "samplers",
+    "state_occupancy",
     "summary",
     "survival",
     "survival_table",
     "tidy",
+    "time_in_state",
     "time_lost",
+    "transition_table",
 ]

@@ -227,8 +227,25 @@ def questions(folder):
     show("Validation and forecasts beside the fit, at defaults", table)
 
 
+def histories(folder):
+    table = {}
+    jobs = [("states", model) for model in ("beta", "bootstrap", "smooth hazard")]
+    for kind, model in (*jobs, ("counts", "bootstrap")):
+        small, large = (measure("ours.histories", model, kind, rows) for rows in (10_000, 100_000))
+        table[f"{kind}, {model}"] = {
+            "fit, seconds": large["fit"],
+            "query, seconds": large["query"],
+            "query / fit": large["query"] / large["fit"],
+            "the same at 10,000": small["query"] / small["fit"],
+            "growth of the time": (large["fit"] + large["query"]) / (small["fit"] + small["query"]),
+            "added MB": large["added MB"],
+            "at 10,000": small["added MB"],
+        }
+    show("Event histories of 100,000 rows, and the growth from 10,000", table)
+
+
 def main():
-    every = (peers, start, growth, models, intervals, evidence, smooth, questions)
+    every = (peers, start, growth, models, intervals, evidence, smooth, questions, histories)
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=list(sections), help="the default is all")

@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import pymc as pm
 import bnpsurv as bs
 from tests.every_model import FACTORIES
 
+from .calibration.histories import Histories
 from .cases import covariates_of, formula_of, synthetic
 
 sample = partial(bs.sample, random_seed=1, progressbar=False)
@@ -204,6 +206,29 @@ def validation(model, rows):
     bs.diagnostics.validate(sample(factory(formula, train.iloc[:2000])), test.iloc[:2000], 500)
     seconds, fit = _timed(lambda: sample(factory(formula, train)))
     return {"fit": seconds, "query": _timed(lambda: bs.diagnostics.validate(fit, test, 500))[0]}
+
+
+def histories(model, kind, rows):
+    """A fit of about so many rows, and two groups' occupancy or mean count at 20 times."""
+    moves = {"states": ((0, 1, 1.0, 0.8), (0, 2, 0.5, 1.0), (1, 2, 1.0, 1.5))}.get(kind)
+    design = Histories(
+        (), 500, moves or ((0, 0, 2.0, 1.3),), variance=0.5 * (not moves), effect=0.4
+    )
+    ask, rng = bs.state_occupancy if moves else bs.mean_events, np.random.default_rng(1)
+
+    def fitted(frame):
+        return sample(FACTORIES[model](design.formula(model), frame, subject="id"))
+
+    def both(fit):
+        return ask(fit, np.linspace(0.05, 0.95, 20), {"x": [0, 1]})
+
+    both(fitted(small := design.simulate(rng)))
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    frame = replace(design, size=int(rows) * design.size // len(small)).simulate(rng)
+    seconds, fit = _timed(lambda: fitted(frame))
+    query = _timed(lambda: both(fit))[0]
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    return {"rows": len(frame), "fit": seconds, "query": query, "added MB": memory - before}
 
 
 def forecast(followed, dropout):

@@ -6,6 +6,7 @@ that each row stands for. A column of sampling `weights`, or `cluster(id)`, make
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,15 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
+from .curves.interface import Tally
+from .curves.steps import LARGEST_JUMP, Jumps, StepCurves, merge
 from .data.frames import FrameLike
+from .data.histories import starting_shares
 from .data.intake import Missing, read
-from .data.outcomes import Outcome
+from .data.outcomes import NO_ENTRY, Outcome
 from .data.risk_sets import RiskSets
 from .data.rounding import snap
+from .data.states import States
 from .data.support import declare
 from .data.survival_data import SurvivalData
 from .data.weighting import Units
@@ -27,10 +32,10 @@ from .numerics.arrays import Array
 from .numerics.messages import ShownAsTable
 
 Z95 = float(special.ndtri(0.975))
-_KAPLAN_MEIER, _NELSON_AALEN, _AALEN_JOHANSEN = (
-    declare(f"diagnostics.{name}", {"entry", "causes", "fractions", "weights", "cluster"})
-    for name in ("kaplan_meier", "nelson_aalen", "aalen_johansen")
-)
+_TAKEN = {"entry", "causes", "fractions", "weights", "cluster"}
+_KAPLAN_MEIER = declare("diagnostics.kaplan_meier", _TAKEN)
+_NELSON_AALEN = declare("diagnostics.nelson_aalen", _TAKEN)
+_AALEN_JOHANSEN = declare("diagnostics.aalen_johansen", {*_TAKEN, "states"})
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,23 +48,24 @@ class StepEstimate(ShownAsTable):
     start: float
 
     def __call__(self, times: ArrayLike, column: str | None = None) -> xr.DataArray:
-        """The estimate, or another column of the table, as (curve, time[, cause]).
+        """The estimate, or another column of the table, as (curve, time[, cause or state]).
 
         It keeps its last value past the end of follow-up.
         """
         times = np.atleast_1d(np.asarray(times, dtype=float))
         column = column or self.name
         first = self.start if column in (self.name, "lower", "upper") else 0.0
-        causes = list(self.table["cause"].unique()) if "cause" in self.table else []
-        values = np.full((len(self.curves), len(times), len(causes) or 1), first)
+        dims = [dim for dim in ("cause", "state") if dim in self.table]
+        last = {dim: list(self.table[dim].unique()) for dim in dims}
+        coords: dict[str, Any] = {"curve": list(self.curves), "time": times} | last
+        values = np.full([len(labels) for labels in coords.values()], first)
         place = {curve: index for index, curve in enumerate(self.curves)}
-        for key, steps in self.table.groupby(["curve", "cause"][: 1 + bool(causes)], sort=False):
+        for (curve, *kind), steps in self.table.groupby(["curve", *dims], sort=False):
             known = steps["time"].to_numpy()
             passed = np.searchsorted(known, snap(times, known), side="right")
-            cause = causes.index(key[1]) if causes else 0
-            values[place[key[0]], :, cause] = np.append(first, steps[column])[passed]
-        coords = {"curve": list(self.curves), "time": times} | ({"cause": causes} if causes else {})
-        return xr.DataArray(values if causes else values[..., 0], coords, name=column)
+            at = [labels.index(own) for labels, own in zip(last.values(), kind, strict=True)]
+            values[place[curve]].T[tuple(at)] = np.append(first, steps[column])[passed]
+        return xr.DataArray(values, coords, name=column)
 
 
 def life_table(sets: RiskSets, curves: Sequence[str]) -> pd.DataFrame:
@@ -126,17 +132,45 @@ def nelson_aalen_of(
     return StepEstimate("cumulative_hazard", table, curves, 0.0)
 
 
-def aalen_johansen_of(
-    outcome: Outcome, stratum: Array | int = 0, curves: Sequence[str] = ("all",)
-) -> StepEstimate:
-    sets, parts = RiskSets(outcome, stratum, len(curves)), []
-    table = life_table(sets, curves)
-    before = pd.Series(_survival(table)).groupby(table["curve"], sort=False).shift(fill_value=1.0)
-    for code, cause in enumerate(outcome.causes, start=1):
-        events = sets.sums(outcome.status[sets.order] == code)[0].astype(sets.deaths.dtype)
-        incidence = _running(table, before * events / table["at_risk"])
-        parts.append(table.assign(events=events, cause=cause, cumulative_incidence=incidence))
-    return StepEstimate("cumulative_incidence", pd.concat(parts, ignore_index=True), curves, 0.0)
+def product_integral(
+    outcome: Outcome, states: States, want: Tally, initial: Array | None, start: float, times: Array
+) -> Array:
+    """The Aalen–Johansen estimate of `Curves.tally`, as (time, state or cause).
+
+    Without `initial` shares, subjects start in the states in which the rows do.
+    """
+    parts = []
+    for cause in range(outcome.cause_count):
+        sets = RiskSets(outcome.only_where(outcome.exposed_to(cause + 1)), 0, 1, cause + 1)
+        with np.errstate(divide="ignore"):
+            sizes = np.log1p(sets.deaths / sets.survivors).clip(max=LARGEST_JUMP)
+        parts.append(Jumps.from_matrix(sets.death_time, sizes[None], cause))
+    curves = StepCurves(reduce(merge, parts), np.ones((1, 1, len(parts))), len(parts))
+    initial = starting_shares(outcome, len(states)) if initial is None else initial
+    return curves.tally(want, states, initial.reshape(1, 1, -1), start, times)[0, 0]
+
+
+def aalen_johansen_of(outcome: Outcome, curve: str, initial: Array | None) -> pd.DataFrame:
+    """One curve's steps: by state for a Transition, and otherwise by cause."""
+    states = outcome.states or States.of_causes(outcome.causes)
+    times = np.union1d(outcome.time[outcome.status > 0], [0.0] if outcome.states else [])
+    ends = np.append(times, outcome.time.max())  # there may be no event
+    found = product_integral(outcome, states, Tally.OCCUPANCY, initial, NO_ENTRY, ends)[:-1]
+    steps, parts = pd.DataFrame({"curve": curve, "time": times}), []
+    for code, name in enumerate(states.names):
+        entering = np.append(-1, states.target)[outcome.status] == code
+        events = np.bincount(
+            np.searchsorted(times, outcome.time[entering]), outcome.counts[entering], len(times)
+        )
+        present = outcome[outcome.state == code] if outcome.states else outcome
+        own = steps.assign(
+            at_risk=present.at_risk(times), events=events.astype(outcome.counts.dtype)
+        )
+        if outcome.states:
+            parts.append(own.assign(state=name, state_occupancy=found[:, code]))
+        elif code:
+            parts.append(own.assign(cause=name, cumulative_incidence=found[:, code]))
+    return pd.concat(parts)
 
 
 def _arguments(
@@ -185,12 +219,25 @@ def aalen_johansen(
     data: FrameLike,
     *,
     given: float | None = None,
+    state: str | int | None = None,
     counts: str | None = None,
     weights: str | None = None,
+    subject: str | None = None,
     missing: Missing = "raise",
 ) -> StepEstimate:
-    """The Aalen–Johansen cumulative incidence of each cause of `CompetingRisks`, for each group."""
-    found = read(formula, data, _AALEN_JOHANSEN, missing, counts=counts, weights=weights)
-    if not found.outcome.causes:
-        raise ValueError("aalen_johansen needs the outcome CompetingRisks(time, cause).")
-    return aalen_johansen_of(*_arguments(found, given)[:3])
+    """The Aalen–Johansen estimate for each group.
+
+    For `CompetingRisks` it is each cause's `cumulative_incidence`. For `Transition` it is the
+    `state_occupancy`, from the start or from a `state` at the time `given`. With `subject`, the
+    rows' histories are checked.
+    """
+    found = read(formula, data, _AALEN_JOHANSEN, missing, subject, counts=counts, weights=weights)
+    if not found.outcome.causes or found.repeated:
+        raise ValueError(
+            "aalen_johansen needs the outcome CompetingRisks(time, cause), with one event for each "
+            "subject, or Transition(entry, exit, state, next_state)."
+        )
+    outcome, first = _arguments(found, given)[0], found.states.start_in(state, given)
+    groups = zip(found.members, found.strata, strict=True)
+    table = pd.concat([aalen_johansen_of(outcome[rows], name, first) for rows, name in groups])
+    return StepEstimate(table.columns[-1], table.reset_index(drop=True), found.strata, 0.0)

@@ -125,6 +125,18 @@ class Law(ABC):
     def has_density(self) -> bool:
         return "density" in self.supports
 
+    @property
+    def has_lifetime(self) -> bool:
+        """Whether its curves are the law of the time to a first event.
+
+        Not where they are a mean rate of repeated events, whatever their dependence.
+        """
+        return not (self.data.outcome.is_multistate or (self.is_robust and self.data.repeated))
+
+    @property
+    def needs_robust_errors(self) -> bool:
+        return self.data.needs_robust_errors or (self.is_robust and self.data.has_histories)
+
     def require(self, feature: str, otherwise: str) -> None:
         if feature not in self.supports:
             raise ValueError(f"{otherwise}. Fit one of these: {supporting(feature)}.")

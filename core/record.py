@@ -54,6 +54,9 @@ def encode(
         counts=data.weighting.count_column,
         weights=data.weighting.weight_column,
         marginals=list(marginals),
+        subject=data.weighting.subject_column,
+        states=list(outcome.states.names) if outcome.states else [],
+        moves=list(outcome.states.moves) if outcome.states else [],
     )
     # msgspec's own JSON has no infinity, which a level or a SciPy parameter may be.
     plain = msgspec.to_builtins(record)
@@ -70,6 +73,7 @@ def encode(
 def more_fields(data: SurvivalData) -> dict[Any, Array]:
     counts = data.outcome.counts if data.outcome.is_counted else None
     fields = {"count": counts, "weight": data.weighting.weights, "cluster": data.weighting.clusters}
+    fields["state"] = data.outcome.state if data.outcome.states else None
     return {name: values for name, values in fields.items() if values is not None}
 
 

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from .parameters import Learned
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 RECORD, OUTCOME, COLUMNS = "bnpsurv_record", "bnpsurv_outcome", "bnpsurv_columns"
 RECORD_TEXT = "bnpsurv_record_json"
 OUTCOME_FIELDS = ("entry", "time", "upper", "status", "subject", "position")
@@ -96,6 +96,7 @@ class Curve(Part, frozen=True):
 Marginal = Positive | Curve
 """A coefficient's prior, for plots: the sd of a normal with mean 0, or any other's density."""
 Levels = list[str | bool | int | float]
+_Field = Literal["count", "weight", "cluster", "state"]
 
 
 class Record(Part, frozen=True):
@@ -103,7 +104,8 @@ class Record(Part, frozen=True):
 
     `integers` names the columns whose levels are numbers that floats cannot hold, and `inputs`
     those that the user's own terms read, and `matched` a life table. `prior` holds the settings of
-    the law that `law` names. `counts` and `weights` are the names that those columns had.
+    the law that `law` names. `counts`, `weights` and `subject` are the names that those columns
+    had. A Transition has `states`, and each cause's source and target among them in `moves`.
     """
 
     format: int
@@ -122,10 +124,13 @@ class Record(Part, frozen=True):
     paths: Paths | None = None
     inputs: Annotated[list[str], _BY_COEFFICIENT] = []
     matched: Annotated[list[str], Meta(max_length=20)] = []
-    more_fields: Annotated[list[Literal["count", "weight", "cluster"]], Meta(max_length=3)] = []
+    more_fields: Annotated[list[_Field], Meta(max_length=4)] = []
     counts: str | None = None
     weights: str | None = None
     marginals: Annotated[list[Marginal], Meta(max_length=40_000)] = []
+    subject: str | None = None
+    states: Annotated[list[str], Meta(max_length=44)] = []
+    moves: Annotated[list[tuple[int, int]], Meta(max_length=20)] = []
 
 
 def fits_limits(text: str) -> bool:

@@ -118,7 +118,7 @@ def proportional_hazards(fit: FitLike, level: float = 0.05) -> ProportionalHazar
         inverse = np.linalg.pinv(plain)
         score = found @ trend[likelihood.time] - cross @ inverse @ found.sum(axis=1)
         information = variance = np.diag(square - cross @ inverse @ cross)
-        if data.needs_robust_errors:
+        if law.needs_robust_errors:
             by_row = scores(trend) - cross @ inverse @ scores(trend**0)
             variance = (data.units.in_order(sets.order).totals(by_row) ** 2).sum(axis=1)
         change, se = (np.ptp(clock) / spread / information * x for x in (score, np.sqrt(variance)))

@@ -13,7 +13,7 @@ from ..core.data.survival_data import SurvivalData
 from ..core.estimators import kaplan_meier_of
 from ..core.law import Law
 from ..core.numerics.arrays import Array
-from ..core.numerics.messages import PriorWarning, listing, warn
+from ..core.numerics.messages import DataWarning, PriorWarning, listing, warn
 from ..core.turnbull import turnbull_of
 
 _COARSEST_ROUNDING = 2.5  # posterior sd
@@ -36,6 +36,28 @@ def warn_without_events(data: SurvivalData) -> None:
         warn("There is one row, so the prior decides most of the curve.", PriorWarning)
 
 
+def warn_of_histories(data: SurvivalData, is_robust: bool = False) -> None:
+    """Under a likelihood, the rows of a Transition need no subject: the Markov property holds."""
+    outcome = data.outcome
+    is_linked = data.has_periods or data.design.clusters or data.weighting.clusters is not None
+    if not is_linked and (is_robust or not outcome.states) and outcome.looks_repeated:
+        warn(
+            "Each late row starts where another stops, and some at an event, so they look like "
+            "histories of the same subjects. Taken as independent, they give intervals that are "
+            "too narrow. Name the column that identifies a subject as subject=.",
+            DataWarning,
+        )
+    if states := outcome.states:
+        is_held = (np.bincount(outcome.state, outcome.exposure, len(states)) > 0) & (
+            states.exits == 0
+        )
+        if names := [repr(name) for name, held in zip(states.names, is_held, strict=True) if held]:
+            warn(
+                f"Nobody is seen to leave {listing(names)}, so the model has no move out of it.",
+                DataWarning,
+            )
+
+
 def refuse_learning_from_fractions(data: SurvivalData, learned: Sequence[str]) -> None:
     """Any event, however far discounted, shows that the curve has a jump at its time."""
     if (
@@ -50,11 +72,10 @@ def refuse_learning_from_fractions(data: SurvivalData, learned: Sequence[str]) -
 
 
 def _sampled_risk_sets(data: SurvivalData, cause: int) -> RiskSets:
-    rows = np.random.default_rng(0).choice(len(data), _SAMPLE_ROWS, replace=False)
+    exposed = np.flatnonzero(data.outcome.exposed_to(cause))
+    rows = np.random.default_rng(0).choice(exposed, min(_SAMPLE_ROWS, len(exposed)), replace=False)
     stratum = np.unique(data.rows.stratum[rows], return_inverse=True)[1]
-    sets = RiskSets(data.outcome[rows], stratum, int(stratum.max()) + 1, cause)
-    sets.order = rows[sets.order]
-    return sets
+    return RiskSets(data.outcome[rows], stratum, int(stratum.max()) + 1, cause).among(rows)
 
 
 def _infinite(data: SurvivalData, sets: RiskSets) -> list[str]:
@@ -64,14 +85,15 @@ def _infinite(data: SurvivalData, sets: RiskSets) -> list[str]:
 
 def warn_of_separation(data: SurvivalData) -> None:
     outcome = data.outcome
-    for cause, name in enumerate(outcome.causes or [""], start=1) if outcome.status.any() else ():
+    for cause, name in enumerate(outcome.cause_names or [""], 1) if outcome.status.any() else ():
         # Data that are separated are so in every subset, so a finite MLE in one settles it.
         if len(data) > 2 * _SAMPLE_ROWS and not _infinite(data, _sampled_risk_sets(data, cause)):
             continue
         if not (infinite := _infinite(data, data.risk_sets[cause - 1])):
             continue
-        of_cause = f" (cause {name})" * bool(name)
-        if flat := unidentified(data.design, outcome, outcome.status == cause):
+        of_cause = f" ({name})" * bool(name)
+        exposed = outcome.only_where(outcome.exposed_to(cause))
+        if flat := unidentified(data.design, exposed, outcome.status == cause):
             warn(
                 f"No event's risk set can identify {listing(repr(own + of_cause) for own in flat)}"
                 ", so the prior decides the effect. Remove it, or merge its levels or periods.",

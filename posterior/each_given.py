@@ -29,7 +29,7 @@ def for_each_given[**P](functional: Callable[P, xr.DataArray]) -> Callable[P, xr
             return functional(*args, **options)
         arguments = signature.bind(*args, **options).arguments
         starts = read_numbers("given", given)
-        query = Query(arguments["fit"], arguments.get("newdata"), float(starts.min()))
+        query = Query(arguments["fit"], arguments.get("newdata"), float(starts.min()), True)
         selection = query.selection
         if len(selection.labels) == 1 < len(starts) and selection.curve is None:
             selection = selection.part(np.zeros(len(starts), int))

@@ -69,6 +69,7 @@ def _tally(fit: Fit, cause: int, rows: Array, others: Array | None, period: Arra
     """`COUNTS` of two masks of the rows, over a period of follow-up."""
     outcome, found = fit.law.data.outcome, []
     present = (outcome.last_seen > period[0]) & (outcome.entry < period[1])
+    present &= outcome.exposed_to(cause + 1)
     is_event = (outcome.status == cause + 1) & (outcome.last_seen <= period[1])
     for own in (rows,) if others is None else (rows, others):
         found += [
@@ -149,7 +150,7 @@ def _of_subgroups(
         text: _levels(fit, text, modifiers(fit, compared), compared) for text in subgroups
     }
     beta = fit.law.predictor.coefficients(fit.draws).reshape(fit.count, -1, len(gaps) - 1)
-    for cause, name in enumerate(data.outcome.causes or [""]):
+    for cause, name in enumerate(data.outcome.cause_names or [""]):
         for group, levels in groupings.items():
             means, counts = group_means(gaps, levels.codes, weights), []
             logs = beta[:, cause] @ means[:-1] + means[-1]
@@ -159,7 +160,5 @@ def _of_subgroups(
                     (inside, None) if is_measured else (inside & arms[0], inside & arms[1])
                 )
                 counts.append(_tally(fit, cause, rows, others, np.array([-np.inf, np.inf])))
-            table = rows_of("", draws, prob).assign(
-                group=f"{group}, cause {name}" if name else group
-            )
+            table = rows_of("", draws, prob).assign(group=f"{group}, {name}" if name else group)
             yield table.join(pd.DataFrame(counts, columns=COUNTS))

@@ -16,7 +16,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from ..core.curves.interface import CurveRequest, Curves
+from ..core.curves.interface import VANISHED, CurveRequest, Curves, Tally
 from ..core.data.frames import read_number, read_numbers
 from ..core.law import Law
 from ..core.numerics.arrays import Array, Times
@@ -26,8 +26,8 @@ from .fit import FitLike, open_fit
 from .newdata import NewData, select
 from .query import Given, Query
 from .selection import Selection
+from .tallies import Tallied
 
-_VANISHED = 800.0  # exp(−800) is 0
 _STEEPEST_DISCOUNT = np.log(100)
 
 
@@ -36,7 +36,7 @@ def _over_times(
 ) -> xr.DataArray:
     asked = query.times("times", times)
     exact = query.snapped(asked)
-    depth = _VANISHED if name in ("survival", "cumulative_incidence") else np.inf
+    depth = VANISHED if name == "survival" else np.inf
     request = CurveRequest(query.start, float(exact.max()), depth)
     return query.result(name, request, lambda own: compute(own, exact), times, time=asked, **more)
 
@@ -58,9 +58,14 @@ def survival(
 def cumulative_hazard(
     fit: FitLike, times: Times = None, newdata: NewData = None, *, given: Given = None
 ) -> xr.DataArray:
-    """Λ(t), of all causes together. Where the curve jumps, S = Π(1 − dΛ) and Λ is not −log S."""
-    query = Query(fit, newdata, given)
+    """Λ(t), of all causes together. Where the curve jumps, S = Π(1 − dΛ) and Λ is not −log S.
+
+    With several states, each transition has its own, along a last dimension `cause`.
+    """
+    query = Query(fit, newdata, given, histories=True)
     query.refuse_average("cumulative hazard")
+    if query.fit.law.data.outcome.is_multistate:
+        return Tallied.of_hazards(query).over("cumulative_hazard", times, cause=causes_of(query))
 
     def compute(curves: Curves, times: Array) -> Array:
         both = curves.cumulative_hazard(np.append(times, query.start))
@@ -75,14 +80,14 @@ def cumulative_incidence(
 ) -> xr.DataArray:
     """P(an event of each cause by t), with a last dimension `cause`. They sum to 1 − S(t)."""
     query = Query(fit, newdata, given)
-    causes = list(query.fit.law.data.outcome.causes)
-    if not causes:
+    tallied = Tallied.of_first_event(query, Tally.OCCUPANCY)
+    return tallied.over("cumulative_incidence", times, cause=causes_of(query))
+
+
+def causes_of(query: Query) -> list[str]:
+    if not (causes := query.fit.law.data.outcome.causes):
         raise ValueError("cumulative_incidence needs a fit of CompetingRisks(time, cause).")
-
-    def compute(curves: Curves, times: Array) -> Array:
-        return curves.incidence(query.entry, times)[..., : len(causes)]
-
-    return _over_times(query, "cumulative_incidence", times, compute, cause=causes)
+    return list(causes)
 
 
 def censoring_survival(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.DataArray:
@@ -96,8 +101,8 @@ def censoring_survival(fit: FitLike, times: Times = None, newdata: NewData = Non
     return _over_times(query, "censoring_survival", times, compute)
 
 
-def _smooth_query(fit: FitLike, newdata: NewData) -> Query:
-    query = Query(fit, newdata, None)
+def _smooth_query(fit: FitLike, newdata: NewData, histories: bool = False) -> Query:
+    query = Query(fit, newdata, None, histories)
     reason = "This prior's curves fall by jumps, so they have a cumulative_hazard but no density"
     query.fit.law.require("density", f"{reason} or hazard rate")
     return query
@@ -113,9 +118,23 @@ def density(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.Da
 
 
 def hazard(fit: FitLike, times: Times = None, newdata: NewData = None) -> xr.DataArray:
-    """The hazard rate, for priors that have a density."""
-    query = _smooth_query(fit, newdata)
+    """The hazard rate, for priors that have a density.
+
+    With several states, each transition has its own, along a last dimension `cause`.
+    """
+    query = _smooth_query(fit, newdata, histories=True)
     query.refuse_average("hazard")
+    if (outcome := query.fit.law.data.outcome).is_multistate:
+        if query.selection.over_clusters:
+            raise ValueError(
+                "A transition's hazard is that of one cluster. Name one or, in a plot, pass "
+                "new_cluster=True."
+            )
+
+        def compute(curves: Curves, times: Array) -> Array:
+            return np.exp(curves.log_hazards(times))
+
+        return _over_times(query, "hazard", times, compute, cause=list(outcome.causes))
     return _over_times(query, "hazard", times, lambda curves, at: np.exp(curves.log_hazard(at)))
 
 
@@ -255,7 +274,7 @@ def rmst(
             ..., index
         ]
 
-    request = CurveRequest(query.start, ends[-1], _VANISHED)
+    request = CurveRequest(query.start, ends[-1], VANISHED)
     return query.result("rmst", request, compute, tau, tau=asked)
 
 
@@ -269,15 +288,5 @@ def time_lost(
     the time from `given` to it.
     """
     query = Query(fit, newdata, given)
-    causes, asked = list(query.fit.law.data.outcome.causes), read_numbers("tau", tau)
-    ends, index = np.unique(query.snapped(query.checked("tau", asked)), return_inverse=True)
-
-    def compute(curves: Curves) -> Array:
-        query.log_survival_at_start(curves)
-        start = query.entry
-        if causes:
-            return curves.time_lost(start, ends)[:, :, index, : len(causes)]
-        return (ends - query.start - curves.area(start, ends)).clip(0)[..., index]
-
-    request, by_cause = CurveRequest(query.start, ends[-1], _VANISHED), {"cause": causes}
-    return query.result("time_lost", request, compute, tau, tau=asked, **by_cause if causes else {})
+    causes, tallied = query.fit.law.data.outcome.causes, Tallied.of_first_event(query, Tally.TIME)
+    return tallied.over("time_lost", tau, **{"cause": list(causes)} if causes else {})

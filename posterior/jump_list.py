@@ -21,7 +21,7 @@ def jumps(fit: FitLike, until: float | None = None, *, above: float | None = Non
     the end of follow-up. The limits used are in `attrs`; count the jumps with
     `.groupby(["chain", "draw", "curve"], observed=False).size()`.
     """
-    query = Query(fit, None, None)
+    query = Query(fit, None, None, histories=True)
     fit, law = query.fit, query.fit.law
     law.require("Lévy", "jumps needs a fit of a Lévy process")
     complete = law.lists_every_jump

@@ -12,7 +12,7 @@ from ..core.data.rounding import snap
 from ..core.data.support import supporting
 from .fit import Fit, flat
 from .population import Population, select_population
-from .selection import Selection, code_rows, labels_of, read_new
+from .selection import Selection, code_rows, labels_of, read_new, start_columns, states_in
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,12 @@ def select(fit: Fit, newdata: NewData) -> Selection:
     notes, is_new = [found.note], found.rows.cluster < 0
     if np.isnan(found.rows.matched).any() and design.has_covariates:
         notes.append(f"for the pooled mix of {' and '.join(design.terms.columns('matched'))}")
+    data = fit.law.data
+    is_pooled = (
+        found.states is None and design.has_covariates and np.count_nonzero(data.states.first) > 1
+    )
+    if is_pooled and not data.grouped(over_clusters=True):
+        notes.append("from the pooled mix of first states unless one is named")
     if design.clusters and is_new.any():
         which = "averaged over clusters" if is_average else "in a new cluster"
         notes.append(which if is_new.all() else f"{which} where none is named")
@@ -91,8 +97,12 @@ def _select(fit: Fit, newdata: NewData) -> Selection:
         return select_population(fit, newdata)
     if isinstance(newdata, CovariatePath):
         return _path(fit, newdata)
-    columns, count = read_new(fit, newdata)
-    return Selection(code_rows(fit, columns, count), labels_of(columns, count))
+    entry, state = start_columns(fit, newdata)
+    columns, count = read_new(fit, newdata, [*entry * bool(state), *state])
+    states = states_in(fit, columns, entry, state)
+    named = state if states is not None and states.min() >= 0 else ()
+    shown = {k: v for k, v in columns.items() if k in (*fit.law.data.columns, *named)}
+    return Selection(code_rows(fit, columns, count), labels_of(shown, count), states=states)
 
 
 def _default(fit: Fit) -> Selection:

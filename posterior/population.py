@@ -1,18 +1,33 @@
 """Curves that are standardised: averaged over the rows of a population."""
 
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from ..core.data.columns import Column, as_numbers
 from ..core.data.frames import Frame, FrameLike
-from ..core.data.weighting import Units, read_amounts
+from ..core.data.histories import starting_rows
+from ..core.data.outcomes import Outcome
+from ..core.data.weighting import Units, first_of_each, read_amounts
 from ..core.numerics.arrays import Array
 from .fit import Fit
-from .selection import Selection, code_rows, labels_of, read_new, read_new_rows, spread_out
+from .selection import (
+    Selection,
+    code_rows,
+    labels_of,
+    read_new,
+    read_new_rows,
+    spread_out,
+    start_columns,
+    states_in,
+)
 
 _NEW_ROWS = -4  # the substream of the random weights
+_ONE_ROW_EACH = "With start-stop rows, pass the population with one row a subject."
 
 
 @dataclass(frozen=True)
@@ -20,7 +35,7 @@ class Population:
     """The average curve over the rows of `data`, once for each row of `vary`.
 
     `Population(trial, vary={"arm": ["A", "B"]})` gives the curves that the trial's patients would
-    have if all were in arm A, and if all were in arm B. `data` defaults to the fitted rows.
+    have if all were in arm A, and if all were in arm B. `data` defaults to the fitted subjects.
 
     Parameters
     ----------
@@ -60,16 +75,42 @@ def _amounts(argument: str, given: Any, default: str | None, data: FrameLike, ke
     return read_amounts(argument, name, column, ~kept)[kept]
 
 
+def _subjects(columns: Mapping[str, Column], name: str, entry: list[str]) -> tuple[Array, Array]:
+    """Each row's subject, and each subject's first row."""
+    subject = pd.factorize(columns[name], use_na_sentinel=False)[0]
+    order = (
+        np.argsort(as_numbers(entry[0], columns[entry[0]])) if entry else np.arange(len(subject))
+    )
+    return subject, first_of_each(subject[order], order)
+
+
+def _first_states(outcome: Outcome) -> Array | None:
+    """Those of the rows that are there from the start."""
+    if not outcome.is_multistate:
+        return None
+    return np.where(np.isin(np.arange(len(outcome)), starting_rows(outcome)), outcome.state, -1)
+
+
+def _codes(column: Column) -> Array:
+    return pd.factorize(column)[0]
+
+
 def select_population(fit: Fit, population: Population) -> Selection:
     data, is_fitted = fit.law.data, population.data is None
     source: FrameLike = {}
     if population.data is None:
-        if data.has_periods:
-            raise ValueError("With start-stop rows, pass the population with one row a subject.")
+        if data.is_unlinked and (data.has_histories or data.outcome.looks_repeated):
+            raise ValueError(_ONE_ROW_EACH)
         columns, kept = data.columns, np.full(len(data), True)
+        firsts = data.outcome.first_and_last(data.subject)[0] if data.has_periods else None
+        subject, states = data.subject, _first_states(data.outcome)
     else:
-        source = spread_out(population.data)
-        columns, kept = read_new_rows(fit, source, ())
+        source, name = spread_out(population.data), data.weighting.subject_column
+        ids = [name] if name and data.has_histories and name in Frame(source).names else []
+        entry, state = start_columns(fit, source)
+        columns, kept = read_new_rows(fit, source, [*ids, *entry * bool(ids or state), *state])
+        subject, firsts = _subjects(columns, ids[0], entry) if ids else (np.zeros(0), None)
+        states = states_in(fit, columns, entry, state)
     counts = _amounts("counts", population.counts, data.weighting.count_column, source, kept)
     weights = _amounts("weights", population.weights, data.weighting.weight_column, source, kept)
     if is_fitted:
@@ -78,6 +119,11 @@ def select_population(fit: Fit, population: Population) -> Selection:
             data.weights if population.weights is None and data.weights is not None else weights
         )
     members = np.flatnonzero(counts * weights)
+    if firsts is not None:
+        used = (columns[name] for name in data.columns.keys() & columns.keys())
+        if any((own != own[firsts[subject]]).any() for own in map(_codes, used)):
+            raise ValueError(_ONE_ROW_EACH)
+        members = np.intersect1d(members, firsts)
     if not len(members):
         raise ValueError("Every row of the population has a count or a weight of 0.")
     varied, curves = read_new(fit, {} if population.vary is None else population.vary)
@@ -95,6 +141,7 @@ def select_population(fit: Fit, population: Population) -> Selection:
             )
     labels = labels_of(varied, curves) if varied else ["population"]
     selection = Selection(rows, labels, curve, weights=(counts * weights / weights.max())[row])
+    selection = replace(selection, states=None if states is None else states[row])
     if not population.as_sample:
         return selection
     if is_fitted and population.counts is None:

@@ -12,7 +12,7 @@ from ..core.numerics.messages import PriorWarning, warn
 from ..samplers.seeds import generator_for
 from .evaluate import Batch, evaluate, refuse_if_too_large
 from .fit import Fit, FitLike, open_fit
-from .query import Given
+from .query import Given, require_lifetime
 from .selection import Selection
 
 
@@ -50,6 +50,7 @@ def posterior_predictive(
 def event_times(fit: Fit, rows: Array, starts: Array, rng: np.random.Generator) -> Array:
     """For fitted rows, which may repeat, each from its own start, as (draw, row)."""
     data = fit.law.data
+    require_lifetime(fit)
     refuse_if_too_large(fit, len(rows), 1)
     falls = rng.standard_exponential((fit.count, len(rows)))
 

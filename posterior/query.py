@@ -12,23 +12,32 @@ from ..core.curves.interface import CurveRequest, Curves
 from ..core.data.frames import read_numbers
 from ..core.data.outcomes import NO_ENTRY
 from ..core.data.rounding import snap
+from ..core.data.survival_data import SurvivalData
 from ..core.numerics.arrays import Array
 from ..core.numerics.messages import PriorWarning, listing, warn
-from .evaluate import evaluate
+from .evaluate import Batch, evaluate
 from .fit import Fit, FitLike, open_fit
 from .newdata import NewData, select
 
 type OfCurves = Callable[[Curves], Array]
+type OfBatch = Callable[[Curves, Batch], Array]
 type Given = ArrayLike | None
 
 _MOST_DEFAULT_TIMES, _LEAST_TO_AVERAGE = 200, 10
 
 
 class Query:
-    """A fit, the curves asked of it, and the time that they are conditioned on."""
+    """A fit, the curves asked of it, and the time that they are conditioned on.
 
-    def __init__(self, fit: FitLike, newdata: NewData, given: Given) -> None:
-        self.fit = open_fit(fit)
+    It is about the first event, unless it is about whole `histories`.
+    """
+
+    def __init__(
+        self, fit: FitLike, newdata: NewData, given: Given, histories: bool = False
+    ) -> None:
+        self.fit, self.histories = open_fit(fit), histories
+        if not histories:
+            require_lifetime(self.fit)
         self.selection = select(self.fit, newdata)
         self.follow_up = self.selection.follow_up(self.fit)
         if given is not None and np.ndim(given):
@@ -85,9 +94,14 @@ class Query:
         self, name: str, request: CurveRequest, compute: OfCurves, asked: Any, **coords: Any
     ) -> xr.DataArray:
         """Run the query. The first of `coords` is dropped if `asked` was one number."""
+        return self.by_batch(name, request, lambda own, _: compute(own), asked, **coords)
+
+    def by_batch(
+        self, name: str, request: CurveRequest, compute: OfBatch, asked: Any, **coords: Any
+    ) -> xr.DataArray:
         width = int(np.prod([len(labels) for labels in coords.values()]))
         request = replace(request, given=self.given)
-        values = evaluate(self.fit, self.selection, request, width, lambda own, _: compute(own))
+        values = evaluate(self.fit, self.selection, request, width, compute)
         result = self.fit.label(values, name, curve=self.selection.labels, **coords)
         result = result.assign_coords(follow_up=("curve", self.follow_up))
         is_scalar = asked is not None and np.ndim(asked) == 0
@@ -97,8 +111,31 @@ class Query:
         if self.selection.averages:
             raise ValueError(
                 f"The {what} of a population is not the average of its members'. Population "
-                "works with survival, rmst, cumulative_incidence, time_lost and density."
+                "works with survival, rmst, cumulative_incidence, time_lost, density, "
+                "state_occupancy, time_in_state and mean_events."
             )
+
+
+def require_lifetime(fit: Fit) -> None:
+    if fit.law.data.outcome.is_multistate:
+        raise ValueError(
+            "This is about the time to one event, and the fit has several states. Ask for "
+            "bs.state_occupancy or bs.time_in_state: survival is the sum over the living states."
+        )
+    if not fit.law.has_lifetime:
+        raise ValueError(
+            "This is about the time to one event, and the fit has the mean rate of repeated "
+            "events, which does not say how they fall to subjects. Ask for bs.mean_events, or fit "
+            "the rows up to each subject's first event."
+        )
+
+
+def refuse_histories(data: SurvivalData, what: str) -> None:
+    if data.has_histories:
+        raise ValueError(
+            f"{what} takes one event for each subject, and these subjects go on after theirs. "
+            "Fit the time to one event, such as the first, or death."
+        )
 
 
 def default_times(fit: Fit, start: float, end: float, most: int = _MOST_DEFAULT_TIMES) -> Array:

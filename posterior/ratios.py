@@ -56,7 +56,8 @@ def ratios_of(fit: Fit, pairs: Pairs, times: Times) -> xr.DataArray:
         )
     varying = rows.design[design.is_stepped | design.is_smooth]
     changes = is_apart or (varying[:, pairs.above] != varying[:, pairs.below]).any()
-    query = Query(fit, selection if changes and times is not None else selection.unchecked(), None)
+    checked = selection if changes and times is not None else selection.unchecked()
+    query = Query(fit, checked, None, histories=True)
     asked = query.times("times", times) if changes or times is not None else follow_up[:1] / 2
     refuse_if_too_large(fit, len(rows), len(asked) * law.data.outcome.cause_count)
     logs = (_of_curves if law.has_density and changes else _of_predictor)(
@@ -75,16 +76,12 @@ def ratios_of(fit: Fit, pairs: Pairs, times: Times) -> xr.DataArray:
 
 def _of_curves(fit: Fit, selection: Selection, times: Array) -> Array:
     """Log hazards as (draw, row, time, cause)."""
-    causes = range(fit.law.data.outcome.cause_count)
+    width = len(times) * fit.law.data.outcome.cause_count
 
     def compute(curves: Curves, _: object) -> Array:
-        return np.stack(
-            [curves.without_background().of_cause(k).log_hazard(times) for k in causes], -1
-        )
+        return curves.without_background().log_hazards(times)
 
-    logs = evaluate(
-        fit, selection, CurveRequest(0.0, times.max()), len(times) * len(causes), compute
-    )
+    logs = evaluate(fit, selection, CurveRequest(0.0, times.max()), width, compute)
     return logs.reshape(*logs.shape[:2], len(times), -1)
 
 

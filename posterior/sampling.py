@@ -52,7 +52,8 @@ def sample(
     Parameters
     ----------
     curves
-        Whether to store `survival` at a few times, for up to 12 strata, for ArviZ to show.
+        Whether to store `survival` at a few times, for up to 12 strata, for ArviZ to show. A
+        fit without one stores `state_occupancy` or `mean_events`.
     tune
         Draws to discard, where the route needs any.
     cores
@@ -118,7 +119,12 @@ def sample(
 def _refuse_before_sampling(
     model: Any, var_names: list[str] | None, options: dict[str, Any]
 ) -> None:
-    if unknown := set(var_names or ()) - {*model.named_vars, "survival"}:
+    if unknown := set(var_names or ()) - {
+        *model.named_vars,
+        "survival",
+        "state_occupancy",
+        "mean_events",
+    }:
         known = [variable.name for variable in model.unobserved_RVs]
         raise ValueError(f"var_names has {sorted(unknown)}, but the model's variables are {known}.")
     if not options.get("return_inferencedata", True):

@@ -10,11 +10,15 @@ import pandas as pd
 import xarray as xr
 from scipy import special
 
+from ..core.curves.clusters import LOG_WEIGHTS, NODE_CODES
 from ..core.curves.interface import CurveRequest, Curves
+from ..core.data.histories import spells
 from ..core.data.outcomes import NO_ENTRY, Outcome
 from ..core.data.survival_data import SurvivalData
+from ..core.data.weighting import first_of_each
 from ..core.numerics.arrays import Array, counted_quantile
-from ..core.numerics.messages import DataWarning, warn
+from ..core.numerics.messages import DataWarning, silenced, warn
+from ..core.numerics.progress import tracked
 from .evaluate import Batch, evaluate
 from .fit import Fit, flat, group_of_fit, open_fit
 from .newdata import own_rows
@@ -51,6 +55,7 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
     a censored subject by that of surviving so long, an interval by its own, and an exact event by
     that of the interval it falls in (and of its cause). Up to ten intervals are cut at quantiles
     of the event times. They depend on the outcome alone, so all models of one outcome share them.
+    A subject with several events gets the sum of their scores, each given the history before it.
 
     `az.loo` cannot weigh a value, so a row's is repeated by its count. Where counts are fractions
     or add over 5,000 subjects, it is held once, beside a variable `count`; use `bs.loo` then.
@@ -70,17 +75,49 @@ def compute_log_likelihood(fit: xr.DataTree) -> xr.DataTree:
 
 def _scores(opened: Fit) -> xr.DataArray:
     data, outcome = opened.law.data, opened.law.data.outcome
-    if data.needs_robust_errors:
+    if opened.law.needs_robust_errors:
         raise ValueError(
-            "With weights or clusters the draws do not come from a likelihood, so they cannot be "
-            "reweighted to leave a subject out. Compare the models without those."
+            "With weights, clusters or resampled histories the draws do not come from a "
+            "likelihood, so they cannot be reweighted to leave a subject out. Compare the models "
+            "without those."
         )
     edges = scoring_edges(outcome)
-    scores = log_probabilities(opened, own_rows(opened), outcome, data.subject, edges)
+    if data.has_histories:
+        scores = _of_histories(opened, edges)
+    else:
+        scores = log_probabilities(opened, own_rows(opened), outcome, data.subject, edges)
     firsts = np.unique(data.subject, return_index=True)[1]
     result = opened.label(scores, "outcome", subject=data.positions[firsts])
     result.attrs = {"edges": edges, _DIGEST: _outcome_digest(data, edges)}
     return result
+
+
+def _of_histories(fit: Fit, edges: Array) -> Array:
+    """The sum over a subject's spells, each of which is scored as a lifetime from its own start.
+
+    A frailty of the subject's own is integrated out. Nothing else speaks of it, so its draws could
+    not be reweighted to leave the subject out.
+    """
+    data, own = fit.law.data, own_rows(fit)
+    spell = spells(data.outcome, data.subject)[0]
+    firsts = np.flatnonzero(np.diff(first_of_each(spell, data.subject), prepend=-1))
+
+    def by_subject(selection: Selection) -> Array:
+        logs = log_probabilities(fit, selection, data.outcome, spell, edges)
+        return np.add.reduceat(logs, firsts, axis=1)
+
+    if not (
+        data.design.clusters and np.array_equal(pd.factorize(data.rows.cluster)[0], data.subject)
+    ):
+        return by_subject(own)
+    total = np.full((), -np.inf)
+    for code, weight in tracked(
+        zip(NODE_CODES, LOG_WEIGHTS, strict=True), len(NODE_CODES), "Scoring"
+    ):
+        rows = replace(own.rows, cluster=np.full(len(data), code))
+        with silenced():
+            total = np.logaddexp(total, weight + by_subject(replace(own, rows=rows)))
+    return total
 
 
 def log_probabilities(
@@ -100,6 +137,8 @@ def log_probabilities(
 
     def compute(curves: Curves, batch: Batch) -> Array:
         rows = batch.rows
+        if outcome.states and outcome.is_multistate:
+            curves = curves.only(outcome.states.source == outcome.state[rows, None])
         logs = curves.log_survival_from(times[rows, 0 if outcome.has_entry else 1 :])
         survived = logs[..., -2] - logs[..., 0] if outcome.has_entry else logs[..., 0]
         passed = logs[..., -2] - logs[..., -1]
@@ -131,6 +170,7 @@ def _outcome_digest(data: SurvivalData, edges: Array) -> str:
     first, last = outcome.first_and_last(data.subject)
     ends = outcome[last]
     parts = [edges, outcome.entry[first].clip(0), ends.time, ends.upper, ends.status]
+    parts += [np.sort(outcome.time[outcome.status > 0])] if data.has_histories else []
     parts += [ends.counts] if outcome.is_counted else []
     digest = zlib.crc32(np.concatenate(parts).astype("<f8").tobytes())
     return f"{ends.total:.12g} subjects, {outcome.events.sum():.12g} events, outcome {digest:08x}"

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..core.data.columns import Column, label, take
+from ..core.data.columns import Column, as_numbers, label, match_levels, take
 from ..core.data.design import Rows
+from ..core.data.formula.outcome_call import OutcomeCall
 from ..core.data.frames import Frame, FrameLike, size_of
 from ..core.data.spelling import twins_of
 from ..core.numerics.arrays import Array, Draws
@@ -22,6 +23,7 @@ class Selection:
     path, and `predictor` is (draw, row). `note` follows the curves' figures in tables and plots.
     An average has `weights` by row. `resampled` gives factors of those, as (draw, row), for some
     draws and rows. With `over_clusters`, a row that names no cluster gets the average over them.
+    `states` has the state that each row says it is in, or −1.
     """
 
     rows: Rows
@@ -34,6 +36,7 @@ class Selection:
     weights: Array | None = None
     resampled: Callable[[Draws, Array], Array] | None = None
     over_clusters: bool = False
+    states: Array | None = None
 
     @property
     def averages(self) -> bool:
@@ -47,7 +50,8 @@ class Selection:
         """Some of the curves, where each is one row."""
         predictor = None if self.predictor is None else self.predictor[:, chosen]
         rows, labels = self.rows[chosen], np.array(self.labels, object)[chosen].tolist()
-        return replace(self, rows=rows, labels=labels, predictor=predictor)
+        states = None if self.states is None else self.states[chosen]
+        return replace(self, rows=rows, labels=labels, predictor=predictor, states=states)
 
     def same_covariates(self, rows: Rows, curve: int) -> Array:
         """Which of the given rows have exactly this curve."""
@@ -97,7 +101,7 @@ def read_new_rows(
     for name in fit.law.data.columns.keys() - set(used):
         if twins := twins_of(name, set(frame.names) - set(fit.law.data.syntax.columns)):
             raise ValueError(f"The new data has {twins[0]!r}, but the model's column is {name!r}.")
-    if needs_columns and not fit.law.data.columns and frame.names:
+    if needs_columns and not fit.law.data.columns and frame.names and not extra:
         raise ValueError(
             f"The model {fit.law.data.formula!r} has no covariates or strata, so it cannot give "
             "curves for new data."
@@ -110,6 +114,26 @@ def read_new_rows(
         if 0 < kept.sum() < count:
             return {name: take(column, kept) for name, column in columns.items()}, kept
     return columns, np.full(count, True)
+
+
+def start_columns(fit: Fit, data: FrameLike) -> tuple[list[str], list[str]]:
+    """New data's columns for the outcome's entry time and for its state, if it has them."""
+    names, call = Frame(spread_out(data)).names, OutcomeCall(fit.law.data.syntax.outcome)
+    is_history, is_multistate = fit.law.data.has_histories, fit.law.data.outcome.is_multistate
+    entry, state = ([name] if name and name in names else [] for name in call.start_columns)
+    return entry * is_history, state * is_multistate
+
+
+def states_in(
+    fit: Fit, columns: Mapping[str, Column], entry: list[str], state: list[str]
+) -> Array | None:
+    """A later row of a history does not say where its subject started, and gets −1."""
+    if not state:
+        return None
+    codes = match_levels(state[0], columns[state[0]], list(fit.law.data.states.names))
+    if entry:
+        codes[as_numbers(entry[0], columns[entry[0]]) > fit.law.data.outcome.entry.min()] = -1
+    return codes
 
 
 def labels_of(columns: Mapping[str, Column], count: int) -> list[str]:

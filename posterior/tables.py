@@ -13,11 +13,12 @@ from ..core.data.frames import read_numbers
 from ..core.numerics.arrays import Array, Times, batches
 from ..core.numerics.messages import amount
 from .bands import contrast, estimates, position_of, posterior_median
-from .classical import group_of
+from .classical import group_of, members_of
 from .digits import chance_in_words, in_words, quantile_errors
-from .fit import Fit, FitLike
+from .fit import Fit, FitLike, open_fit
 from .functionals import cumulative_incidence, quantiles_of, rmst, survival, time_lost
-from .newdata import NewData
+from .histories import Label, mean_events, state_occupancy, time_in_state
+from .newdata import NewData, as_plotted
 from .query import Query
 
 _CHUNK_VALUES = 20_000_000
@@ -60,6 +61,7 @@ def summary(
     baseline: str | int | None = 0,
     prob: float = 0.95,
     given: float | None = None,
+    state: Label | None = None,
 ) -> pd.DataFrame:
     """One table of hazard ratios, subjects, events, medians, S(t), RMST and their differences.
 
@@ -69,7 +71,8 @@ def summary(
 
     Subjects and events are counted by curve where the curves are those of groups in the data, and
     otherwise by stratum. Competing risks add each cause's events, incidence and time lost. An
-    average curve has no median.
+    average curve has no median. With repeated events or several states, the mean count, the
+    occupancies and the times in the states take the place of the median, S(t) and RMST.
 
     Parameters
     ----------
@@ -79,16 +82,29 @@ def summary(
         Where to give S(t). The default is `tau`.
     baseline
         The curve that the others are compared with, as a label or a position, or None.
+    given, state
+        As in `state_occupancy`.
     """
-    query = Query(fit, newdata, given)
-    fit, selection = query.fit, query.selection
+    fit = open_fit(fit)
+    histories = fit.law.data.has_histories
+    query = Query(fit, as_plotted(fit, newdata, not fit.law.data.repeated), given, histories)
+    selection = query.selection
     tau = float(query.follow_up.min()) if tau is None else tau
     base = None if baseline is None else position_of(baseline, selection.labels)
     base = base if len(selection.labels) > 1 else None
     parts = [*_hazard_ratios(fit, prob), *_counts(query)]
-    if not (selection.averages or selection.over_clusters):
+    if not (selection.averages or selection.over_clusters or histories):
         parts += _medians(query, base, prob)
-    for quantity, draws in _functionals(query, tau, times):
+    if times is None:
+        times = [tau if np.isfinite(tau) else query.follow_up.min()]
+    else:
+        times = query.checked("times", np.unique(read_numbers("times", times)))
+    asked = (
+        _of_histories(query, tau, times, state)
+        if histories or state is not None
+        else _functionals(query, tau, times)
+    )
+    for quantity, draws in asked:
         parts.append(rows_of(quantity, draws, prob, selection.note))
         if base is not None:
             parts.append(
@@ -101,11 +117,7 @@ def summary(
 
 def _functionals(query: Query, tau: float, times: Times) -> Iterator[tuple[str, xr.DataArray]]:
     fit, given, quiet = query.fit, query.given, query.selection.unchecked()
-    causes, since = fit.law.data.outcome.causes, "" if given is None else f" from {given:g}"
-    if times is None:
-        times = [tau if np.isfinite(tau) else query.follow_up.min()]
-    else:
-        times = query.checked("times", np.unique(read_numbers("times", times)))
+    causes, since = fit.law.data.outcome.cause_names, "" if given is None else f" from {given:g}"
     areas = rmst(fit, tau, query.selection, given=given)
     for own in survival(fit, times, quiet, given=given).transpose("time", ...):
         yield f"survival{since} to {own['time'].item():g}", own
@@ -113,11 +125,31 @@ def _functionals(query: Query, tau: float, times: Times) -> Iterator[tuple[str, 
     if not causes:
         return
     for own in cumulative_incidence(fit, times, quiet, given=given).transpose("time", ...):
-        for cause in causes:
-            yield f"incidence{since} to {own['time'].item():g}, cause {cause}", own.sel(cause=cause)
+        for place, cause in enumerate(causes):
+            yield f"incidence{since} to {own['time'].item():g}, {cause}", own.isel(cause=place)
     if np.isfinite(tau):
-        for own in time_lost(fit, tau, quiet, given=given).transpose("cause", ...):
-            yield f"time lost{since} to {tau:g}, cause {own['cause'].item()}", own
+        lost = time_lost(fit, tau, quiet, given=given)
+        for place, cause in enumerate(causes):
+            yield f"time lost{since} to {tau:g}, {cause}", lost.isel(cause=place)
+
+
+def _of_histories(
+    query: Query, tau: float, times: Times, state: Label | None
+) -> Iterator[tuple[str, xr.DataArray]]:
+    fit, given, quiet = query.fit, query.given, query.selection.unchecked()
+    since = "" if given is None and state is None else f" from {query.start:g}"
+    since += "" if state is None else f" in {state}"
+    areas = time_in_state(fit, tau, query.selection, given=given, state=state)
+    if fit.law.data.repeated:
+        for own in mean_events(fit, times, quiet, given=given).transpose("time", ...):
+            yield f"mean events{since} to {own['time'].item():g}", own
+    if areas.sizes["state"] == 1:
+        return
+    for own in state_occupancy(fit, times, quiet, given=given, state=state).transpose("time", ...):
+        for part in own.transpose("state", ...):
+            yield f"occupancy{since} at {own['time'].item():g}, {part['state'].item()}", part
+    for part in areas.transpose("state", ...):
+        yield f"time in state{since} to {tau:g}, {part['state'].item()}", part
 
 
 def rows_of(
@@ -187,12 +219,14 @@ def _counts(query: Query) -> Iterator[pd.DataFrame]:
     outcome = data.outcome.given(query.given)
     present = np.full(len(outcome), True) if query.given is None else outcome.time > query.given
     counts = {
-        "subjects": [subjects_among(query.fit, rows[present[rows]]) for rows in groups.values()],
+        "rows" if data.is_unlinked else "subjects": [
+            subjects_among(query.fit, rows[present[rows]]) for rows in groups.values()
+        ],
         "events": [outcome.events[rows].sum() for rows in groups.values()],
     }
-    for code, cause in enumerate(outcome.causes, start=1):
+    for code, cause in enumerate(outcome.cause_names, start=1):
         own = outcome.counts * (outcome.status == code)
-        counts[f"events, cause {cause}"] = [own[rows].sum() for rows in groups.values()]
+        counts[f"events, {cause}"] = [own[rows].sum() for rows in groups.values()]
     for name, values in counts.items():
         note = " in the fitted data" * query.selection.averages
         text = [amount(value).replace(",", "") + note for value in values]
@@ -209,7 +243,7 @@ def _groups(query: Query) -> dict[str, Array]:
     data, selection = query.fit.law.data, query.selection
     if all(group_of(query, curve) is not None for curve in range(len(selection.labels))):
         curves = enumerate(selection.labels)
-        return {name: np.flatnonzero(selection.same_covariates(data.rows, k)) for k, name in curves}
+        return {name: np.flatnonzero(members_of(query, k)) for k, name in curves}
     return {data.strata[k]: data.members[k] for k in np.unique(selection.rows.stratum)}
 
 

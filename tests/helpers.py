@@ -41,6 +41,16 @@ THERNEAU_2 = {
 }
 
 
+MOVES = "Transition(tstart, tstop, state, next_state)"
+ILLNESS = {
+    "id": [1, 1, 2, 2, 3, 4, 4, 5, 6],
+    "tstart": [0, 1, 0, 1, 0, 0, 2, 0, 0],
+    "tstop": [1, 2, 1, 4, 1, 2, 3, 2, 3],
+    "state": ["well", "ill", "well", "ill", "well", "well", "ill", "well", "well"],
+    "next_state": ["ill", "dead", "ill", "ill", "dead", "ill", "dead", "well", "dead"],
+}
+"""At time 2 one subject falls ill as another dies of it, and a third is censored."""
+
 CLEAN = {
     "t": [1.0, 2, 3, 4, 5, 6],
     "e": [1, 0, 1, 1, 0, 1],
@@ -58,6 +68,7 @@ def intake(formula, data, **options):
         "entry",
         "intervals",
         "causes",
+        "states",
         "offset",
         "frailty",
         "steps",

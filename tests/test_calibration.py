@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from every_model import FACTORIES
 from helpers import SIGMAS, sample
+from scipy import stats
 
-from benchmarks.calibration import borrowing, coverage, ranks
+from benchmarks.calibration import borrowing, coverage, histories, ranks
 from benchmarks.calibration.design import Design
 from benchmarks.calibration.designs import DESIGNS, HAZARD, SMOOTH
 from bnpsurv.core.numerics.messages import silenced
@@ -25,6 +26,8 @@ from bnpsurv.posterior.fit import open_fit
         "Pólya tree, intervals",
         "lognormal mixture",
         "smooth hazard, intervals and tv",
+        "gamma, delayed entry and causes",
+        "beta, illness and death",
     ],
 )
 def test_ranks_are_uniform(name):
@@ -83,3 +86,9 @@ def test_dynamic_borrowing_lets_go_of_controls_that_pooling_mistakes_for_an_effe
     found = borrowing.successes("false positives, drift 3", 12).sum()
     # At a rate of 3%, four or more of twelve have a chance of 0.0003.
     assert (found["pooled"], found["dynamic"] < 4) == (12, True)
+
+
+@pytest.mark.parametrize("name", ["rare illness", "100 subjects"])
+def test_intervals_for_histories_cover(name):
+    hits = histories.covered("bootstrap", name, 60).sum()
+    assert stats.binom.cdf(hits.min(), 60, coverage.LEAST_COVERAGE) > 1e-4

@@ -18,7 +18,7 @@ from bnpsurv.diagnostics.hazard_trend import holm
 from tests.every_model import FACTORIES
 
 from ..tables import show
-from . import borrowing, coverage, forecasts, ranks, validation
+from . import borrowing, coverage, forecasts, histories, ranks, validation
 from .designs import DESIGNS
 from .priors import CASES, NEED_NUTS
 
@@ -164,9 +164,23 @@ def validation_intervals(arguments, pool):
     return _coverage_rows(arguments, pool, "Validation", jobs, coverage.LEAST_COVERAGE)
 
 
+def event_histories(arguments, pool):
+    passed = True
+    for title, designs in (("States", histories.STATES), ("Counts", histories.COUNTS)):
+        jobs = {
+            f"{name}, {model}": partial(histories.covered, model, name)
+            for name, design in designs.items()
+            for model in design.models
+            if model in arguments.models
+        }
+        if jobs:
+            passed &= _coverage_rows(arguments, pool, title, jobs, coverage.LEAST_COVERAGE)
+    return passed
+
+
 def main():
     every = (sbc, sbc_pymc, sbc_nutpie, planted_bugs, default_priors, false_alarms)
-    every += (historical_controls, forecast_intervals, validation_intervals)
+    every += (historical_controls, forecast_intervals, validation_intervals, event_histories)
     studies = {study.__name__: study for study in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", choices=list(studies), help="the default is all")

@@ -46,9 +46,10 @@ def _smooth(formula, data):
         [0.0, *np.geomspace(0.02, 1.1, 14).tolist(), 2.0],
         regression_for(found, None, (), False),
     )
-    fixed = {"knots": knots, "shift": 0.01, "origins": [[0.0, 0.0]], "shares": [[1 / 16] * 16]}
-    fixed |= {"exposure": [(15 * np.gradient(knots)).tolist()], "early": [[0.0] * 16]}
-    settings = settings_for(found, regression, np.zeros((1, 1)), False, None)
+    each = {"origins": [0.0, 0.0], "shares": [1 / 16] * 16, "early": [0.0] * 16}
+    each["exposure"], causes = (15 * np.gradient(knots)).tolist(), found.outcome.cause_count
+    fixed = {"knots": knots, "shift": 0.01} | {key: [own] * causes for key, own in each.items()}
+    settings = settings_for(found, regression, np.zeros((causes, 1)), False, None)
     law = SmoothLaw(found, msgspec.structs.replace(settings, **fixed))
     terms = [term.prior(PriorChoices(coef_sd=1)) for term in law.predictor.terms]
     return smooth_model(law, Level(law, 6, 0.25), pm.Gamma.dist(2, 1), terms)
@@ -116,5 +117,19 @@ CASES = {
     "smooth hazard": partial(_smooth, COX),
     "smooth hazard, intervals and tv": partial(_smooth, f"{VISITS} ~ tv(x)"),
 }
+LATE, CAUSES = "Surv(entry, time, event) ~ x", "CompetingRisks(entry, time, event) ~ x"
+STATES = "Transition(entry, time, state, later) ~ x"
+_AT_ZERO = {"concentration": 4, "base": BASE, "coef_sd": 1, "reference": {"x": 0.0}}
+LATE_CASES = {
+    "beta, delayed entry": partial(
+        models.beta_process, LATE, **_AT_ZERO | {"concentration": WEIGHT}
+    ),
+    "gamma, delayed entry and causes": partial(models.gamma_process, CAUSES, **_AT_ZERO),
+    "beta, illness and death": partial(models.beta_process, STATES, **_AT_ZERO),
+    "smooth hazard, delayed entry and causes": partial(_smooth, CAUSES),
+    "smooth hazard, illness and death": partial(_smooth, STATES),
+}
+"""Two thirds of their subjects enter late."""
+CASES |= LATE_CASES
 NEED_NUTS = ("own predictor",)
 """`bs.sample` hands these to `pm.sample`."""

@@ -19,11 +19,19 @@ from bnpsurv.core.curves.interface import CurveRequest
 from bnpsurv.models.trees.sweep import TreeData
 from bnpsurv.posterior.fit import open_fit
 
-from .priors import CASES
+from .priors import CASES, LATE_CASES
 
 ROWS, END, TIMES = 30, 2.0, [0.4, 1.2]
 OPTIONS = {"draws": 200, "tune": 100, "chains": 1, "cores": 1}
 THINNING = 4
+_SUBJECTS = pd.DataFrame({"x": np.linspace(-1, 1, ROWS), "entry": np.arange(ROWS) % 3 / 4})
+_TEMPLATE = _SUBJECTS.assign(
+    time=END,
+    event=np.arange(ROWS) % 3,
+    state=np.arange(ROWS) % 3 // 2,
+    later=np.resize([1, 2, 2], ROWS),
+)
+"""It has every cause and move. Its rows are otherwise of no account."""
 
 
 def _observe(lifetimes, limits, rng):
@@ -44,7 +52,10 @@ def _observe(lifetimes, limits, rng):
 @cache
 def _truths(name, count):
     rng = np.random.default_rng(0)
-    template = CASES[name](_observe(rng.exponential(size=ROWS), END, rng))
+    frame = _TEMPLATE if name in LATE_CASES else _observe(rng.exponential(size=ROWS), END, rng)
+    if name == "beta, delayed entry":
+        frame = frame.assign(event=1)
+    template = CASES[name](frame)
     return pm.sample_prior_predictive(count, model=template, random_seed=rng)
 
 
@@ -59,15 +70,45 @@ def _simulate(truth, rng):
     return _observe(lifetimes, limits, rng)
 
 
+def _simulate_histories(truth, rng):
+    """Each cause has a clock of its own. At a tie the first of them acts, as in the model."""
+    law, parts = truth.law, []
+    curves = law.curves(truth.draws, law.data.rows, CurveRequest(0, END, from_prior=True))
+    states, frame = law.data.states, _SUBJECTS.assign(state=0)
+    limit = (frame["entry"].to_numpy() + rng.exponential(2, ROWS)).clip(max=END)
+    while (is_followed := states.exits[frame["state"]] * (frame["entry"] < limit) > 0).any():
+        times = [
+            curves.of_cause(k).lifetimes(
+                frame["entry"].to_numpy(), rng.exponential(size=(1, ROWS))
+            )[0]
+            for k in range(len(states.moves))
+        ]
+        times = np.where(states.source[:, None] == frame["state"].to_numpy(), times, np.inf)
+        first, seen = times.argmin(axis=0), times.min(axis=0) <= limit
+        later = np.where(seen, states.target[first], frame["state"])
+        frame = frame.assign(
+            time=np.minimum(times.min(axis=0), limit), event=(first + 1) * seen, later=later
+        )
+        parts.append(frame[is_followed])
+        frame = frame.assign(entry=frame["time"], state=later)
+    return pd.concat(parts)
+
+
 def _quantities(fit, outcome):
     newdata = {"x": [0.5]} if fit.law.data.columns else None
-    curve = bs.survival(fit, TIMES, newdata).values.reshape(-1, 2)
+    shares = bs.state_occupancy(fit, TIMES, newdata).values.reshape(fit.count, 2, -1)
+    curve, outcome = shares[..., 0], outcome[outcome.state == 0]
     # Draws from the prior would rank uniformly on anything that does not involve the data.
     dead, alive = outcome.upper[:, None] <= TIMES, outcome.time[:, None] > TIMES
     brier = curve**2 @ dead.sum(axis=0) + (1 - curve) ** 2 @ alive.sum(axis=0)
     scalars = (*fit.law.learned, "beta", "frailty_sd", "slope", "trend", "roughness", "tv_sd")
     names = [name for name in scalars if name in fit.group]
-    parameters = {name: fit.group[name].values.ravel() for name in names}
+    parameters = {
+        name + f" {k + 1}" * bool(k): values
+        for name in names
+        for k, values in enumerate(fit.group[name].values.reshape(fit.count, -1).T)
+    }
+    parameters |= {"second state": shares[:, 1, 1]} if shares.shape[2] > 2 else {}
     return {"early S": curve[:, 0], "late S": curve[:, 1], "Brier score": brier} | parameters
 
 
@@ -114,11 +155,18 @@ SAMPLERS = PLANTED_BUGS | {
 
 
 def ranks(name, sampler, count, index):
-    """For each quantity, where truth number `index` lies among the draws, as a number in (0, 1)."""
+    """For each quantity, where truth number `index` lies among the draws, as a number in (0, 1).
+
+    None where the data lack one of the model's causes.
+    """
     rng = np.random.default_rng([count, index])
     with warnings.catch_warnings(action="ignore"):
         truth = open_fit(_truths(name, count).isel(draw=[index]))
-        fit, route = SAMPLERS[sampler](partial(CASES[name], _simulate(truth, rng)), rng)
+        frame = (_simulate_histories if name in LATE_CASES else _simulate)(truth, rng)
+        # Passing over some data leaves the ranks uniform, as long as the truth has no say in it.
+        if (causes := truth.law.data.outcome.causes) and len({0, *frame["event"]}) <= len(causes):
+            return None
+        fit, route = SAMPLERS[sampler](partial(CASES[name], frame), rng)
         fit = open_fit(fit.isel(draw=slice(None, None, THINNING)))
         draws, true = (_quantities(source, fit.law.data.outcome) for source in (fit, truth))
     result = {"route": route}
@@ -140,7 +188,7 @@ def uniformity(values):
 
 def p_values(name, sampler, count, mapper=map):
     """A row for each quantity, with its `p` and the routes that the fits took."""
-    found = pd.DataFrame(mapper(partial(ranks, name, sampler, count), range(count)))
+    found = pd.DataFrame(filter(None, mapper(partial(ranks, name, sampler, count), range(count))))
     routes = ", ".join(found.pop("route").value_counts().index)
     p = found.apply(uniformity)
     return pd.DataFrame({"model": name, "route": routes, "quantity": p.index, "p": p.values})

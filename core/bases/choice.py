@@ -63,6 +63,8 @@ def hazard_base(base: object, outcome: Outcome) -> Base:
     standard error, so the default follows the Nelson–Aalen estimate through a few quantiles.
     """
     causes, events = outcome.cause_count, outcome.time[outcome.status > 0]
+    if outcome.states:
+        causes = np.average(outcome.states.exits[outcome.state], weights=outcome.exposure)
     counts = outcome.counts[outcome.status > 0]
     if base is not None or counts.sum() < _LEAST_EVENTS or not events.max():
         return choose_base(base, outcome.crude_rate() / causes)

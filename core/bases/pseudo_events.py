@@ -26,6 +26,9 @@ _QUANTUM = 0.01  # of an event, so that the steps are few however many rows ther
 _THIN = 1e-3  # "just after" a time is this share of the wait until the risk set next changes
 _FLOOR = 1e-9  # events over all of follow-up, as the likelihood has the base's log hazard
 _LAST_EVENTS, _MOST_LATER_HAZARD = 10, 10.0
+# A state's turnover is its cumulative hazard over follow-up. These keep a bias under 0.2 errors.
+_TURNOVER_PER_ERROR, _HARMLESS_TURNOVER = 0.4, 5.0
+_MOST_PER_VISIT = 20.0  # of added cumulative hazard, as a path's jumps grow with it
 
 
 class _Profile(NamedTuple):
@@ -81,10 +84,10 @@ class PseudoEvents:
         density = np.append(self.events / np.diff(self.edges), _FLOOR / (edges[-1] or 1.0))
         return PseudoEvents(edges, density[piece] * np.diff(edges), self.last_rate)
 
-    def hazard(self, concentration: float) -> StepHazard:
+    def hazard(self, concentration: float, added: float = 0.0) -> StepHazard:
         """The base of a Lévy process, whose pseudo-events are concentration × dA."""
         rates = self.events / np.diff(self.edges) / concentration
-        return StepHazard(self.edges, np.append(rates, self.last_rate))
+        return StepHazard(self.edges, np.append(rates + added, max(self.last_rate, added)))
 
 
 class ReferenceEvents:
@@ -93,6 +96,7 @@ class ReferenceEvents:
     def __init__(self, data: SurvivalData, rule: Rule) -> None:
         self.data, self.rule = data, rule
         self._found: dict[tuple[int, float | None, int | None], PseudoEvents] = {}
+        self._for_visits: dict[tuple[int, int], tuple[float, float]] = {}
 
     def of(
         self, stratum: int, given: float | None = None, cause: int | None = None
@@ -106,17 +110,54 @@ class ReferenceEvents:
         data, rule = self.data, self.rule
         outcome = data.outcome[data.members[stratum]]
         outcome, cause = (outcome.swapped(), 1) if cause == 0 else (outcome, cause)
+        rivals = outcome.rivals(cause or 1)
+        if cause and outcome.states:
+            outcome = outcome[outcome.exposed_to(cause)]
         whole = _Profile.of(outcome, 0.0, cause)
         times, at_risk, deaths, _ = _Profile.of(outcome, given, cause) if given else whole
-        events = _by_rule(at_risk, deaths[:-1], rule) * outcome.cause_count**-rule.cause_power
-        events *= outcome.cause_count if cause is None else 1
+        events = _by_rule(at_risk, deaths[:-1], rule) * rivals**-rule.cause_power
+        events *= rivals if cause is None else 1
         starts, gaps = times[:-1][events > 0], np.diff(times)[events > 0]
-        edges = np.unique(np.concatenate([[0.0], starts, starts + _THIN * gaps, times[-1:]]))
+        # A state that has emptied may fill again, so this is a gap and not the end of follow-up.
+        goes_on = (
+            outcome.is_emptied and outcome.states and outcome.state[0] in outcome.states.target
+        )
+        end = max(times[-1], data.follow_up[stratum] if goes_on else 0.0)
+        edges = np.unique(np.concatenate([[0.0], starts, starts + _THIN * gaps, [end]]))
         spread = _FLOOR * np.diff(edges) / edges[-1]
         spread[np.searchsorted(edges, starts)] += events[events > 0]
         # A pair that died at once must not have countless jumps by the time that others are seen.
         wait = max(float(data.follow_up.max() - whole.times[-1]), 1e-300)
-        return PseudoEvents(edges, spread, min(whole.last_rate(), _MOST_LATER_HAZARD / wait))
+        rate = whole.last_rate() if len(outcome) else self._rates(stratum, cause or 1)[0]
+        return PseudoEvents(edges, spread, min(rate, _MOST_LATER_HAZARD / wait))
+
+    def _rates(self, stratum: int, cause: int) -> tuple[float, float, float]:
+        """In a cause's state: its crude rate, that of all causes, and the stratum's events."""
+        whole = self.data.outcome
+        rows = self.data.members[stratum][whole.exposed_to(cause)[self.data.members[stratum]]]
+        own = whole[rows if whole.exposure[rows].any() else whole.exposed_to(cause)]
+        rate, events = own.crude_rate(), max(own.events.sum(), 0.5)
+        return (
+            rate * max(own.events_by_cause[cause - 1], 0.5) / events,
+            rate,
+            whole.events[rows].sum(),
+        )
+
+    def for_visits(self, stratum: int, cause: int) -> tuple[float, float]:
+        """A factor of the prior's weight, and a hazard to add to its base, where visits are brief.
+
+        The prior's half subject stays in a state throughout. That is right for the share who are
+        in it at one time. Summed over many visits, it would outgrow the estimate's error.
+        """
+        if (key := (stratum, cause)) not in self._for_visits:
+            states, (own, rate, visits) = self.data.states, self._rates(stratum, cause)
+            is_entered = states.source[cause - 1] in states.target
+            turnover = rate * self.data.follow_up[stratum] * is_entered
+            harmless = max(_TURNOVER_PER_ERROR * np.sqrt(visits), _HARMLESS_TURNOVER)
+            factor = harmless / max(turnover, harmless)
+            slowed = min(_MOST_PER_VISIT * (visits + 1) / max(turnover, 1.0), 1.0)
+            self._for_visits[key] = factor, own * (1 - factor) * slowed
+        return self._for_visits[key]
 
 
 def dirichlet_bases(*marks: PseudoEvents) -> tuple[float, list[StepHazard]]:

@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
+from ..data.states import States
 from ..numerics.arrays import Array
-from .interface import Curves, SmoothCurves
+from .interface import Curves, SmoothCurves, Tally
 
 NODES = np.arange(-5, 7.1, 0.4)
 """In sds, for the trapezium rule. They reach further up, where the rare events are."""
 NODE_CODES = -2 - np.arange(len(NODES))
 """What `Rows.cluster` has for a cluster whose frailty is at each node."""
-_LOG_WEIGHTS = special.log_softmax(-(NODES**2) / 2)[:, None, None]
+LOG_WEIGHTS = special.log_softmax(-(NODES**2) / 2)
+_LOG_WEIGHTS = LOG_WEIGHTS[:, None, None]
 
 
 class AverageCurves(SmoothCurves):
@@ -22,7 +24,7 @@ class AverageCurves(SmoothCurves):
     """
 
     def __init__(self, parts: Sequence[Curves]) -> None:
-        self.parts = parts
+        self.parts, self.causes = parts, parts[0].causes
 
     def _at_nodes(self, ask: Callable[[Curves], Array]) -> Array:
         values = np.concatenate([ask(part) for part in self.parts], axis=1)
@@ -31,9 +33,12 @@ class AverageCurves(SmoothCurves):
     def _log_masses(self, times: Array) -> Array:
         return _LOG_WEIGHTS + self._at_nodes(lambda own: own.log_survival_from(times))
 
-    def _among_survivors(self, start: float | Array, ask: Callable[[Curves], Array]) -> Array:
-        shares = special.softmax(self._log_masses(np.array(start, ndmin=1)), axis=1)
+    def _weighed(self, log_masses: Array, ask: Callable[[Curves], Array]) -> Array:
+        shares = special.softmax(log_masses, axis=1)
         return np.einsum("dnc,dnc...->dc...", shares[..., 0], self._at_nodes(ask))
+
+    def _among_survivors(self, start: float | Array, ask: Callable[[Curves], Array]) -> Array:
+        return self._weighed(self._log_masses(np.array(start, ndmin=1)), ask)
 
     def log_survival(self, times: Array) -> Array:
         return special.logsumexp(self._log_masses(times), axis=1).clip(max=0)
@@ -51,11 +56,23 @@ class AverageCurves(SmoothCurves):
     def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
         return self._among_survivors(start, lambda own: own.discounted_area(start, ends, rate))
 
-    def incidence(self, start: float | Array, times: Array) -> Array:
-        return self._among_survivors(start, lambda own: own.incidence(start, times))
+    def tally(
+        self, want: Tally, states: States, initial: Array, start: float | Array, times: Array
+    ) -> Array:
+        def ask(own: Curves) -> Array:
+            return own.tally(want, states, initial, start, times)
 
-    def time_lost(self, start: float, ends: Array) -> Array:
-        return self._among_survivors(start, lambda own: own.time_lost(start, ends))
+        if states.is_one_step or np.all(np.less(start, 0)):
+            return self._among_survivors(start, ask)
+        first = np.reshape(states.first or states.all_in(0), (1, 1, -1))
+        found = self._at_nodes(
+            lambda own: own.tally(Tally.OCCUPANCY, states, first, -1.0, np.array([start]))
+        )
+        present = (found * initial[:, None, :, None]).sum(axis=-1)
+        return self._weighed(_LOG_WEIGHTS + np.log(present + 1e-300), ask)
+
+    def only(self, kept: Array) -> "AverageCurves":
+        return AverageCurves([part.only(kept) for part in self.parts])
 
     def without_background(self) -> "AverageCurves":
         return AverageCurves([part.without_background() for part in self.parts])

@@ -6,12 +6,16 @@ by the curves, or (curve, k).
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from enum import IntEnum
 from itertools import pairwise
 
 import numpy as np
 
+from ..data.states import States
 from ..numerics.arrays import Array
 
+VANISHED = 800.0
+"""A fall in log S at which S is 0."""
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 _PANELS = np.linspace(0, 1, 9) ** 2
 _DISCOUNTED_AWAY = 25.0
@@ -21,13 +25,21 @@ class PathTooLong(ValueError):
     """A path has more jumps than can be drawn."""
 
 
+class Tally(IntEnum):
+    """What is followed through the states: the share in each, the time in each, or the moves."""
+
+    OCCUPANCY, TIME, MOVES = range(3)
+
+
 @dataclass(frozen=True)
 class CurveRequest:
     """How much of a path a query needs: from `start` to `until`, or until log S falls by `depth`.
 
     With `search` set, the path goes on past `until` in search of that fall. The reference prior
     depends on the question: on `given`, the time that curves are conditioned on, and on `share`,
-    the stratum's part of an average. `from_prior` says that the draws are not a posterior's.
+    the stratum's part of an average. `of_visits` says that it is about the length or the number of
+    visits to states, and not about who is in them at one time. `from_prior` says that the draws are
+    not a posterior's.
     """
 
     start: float
@@ -37,9 +49,12 @@ class CurveRequest:
     given: float | None = None
     share: float = 1.0
     from_prior: bool = False
+    of_visits: bool = False
 
 
 class Curves(ABC):
+    causes = 1
+
     @abstractmethod
     def log_survival(self, times: Array) -> Array:
         """log P(X > t)."""
@@ -84,24 +99,43 @@ class Curves(ABC):
         """The curves of the excess hazard."""
         return self
 
-    def of_cause(self, cause: int) -> "Curves":
-        """The curves that one cause's hazard makes alone."""
+    def only(self, kept: Array) -> "Curves":
+        """The curves that some causes' hazards make alone. `kept` is (cause,) or (curve, cause)."""
         return self
+
+    def of_cause(self, cause: int) -> "Curves":
+        return self.only(np.arange(self.causes) == cause)
 
     def log_hazard(self, times: Array) -> Array:
         """For laws that support a "density"."""
         raise NotImplementedError
 
-    def incidence(self, start: float | Array, times: Array) -> Array:
-        """For "causes": P(an event of each by t | X > start), with a last axis over the causes.
+    def log_hazards(self, times: Array) -> Array:
+        """Those of the causes, along a last axis."""
+        return np.stack([self.of_cause(k).log_hazard(times) for k in range(self.causes)], axis=-1)
 
-        With a start for each curve, `times` is (curve, k), and sorted.
+    def tally(
+        self, want: Tally, states: States, initial: Array, start: float | Array, times: Array
+    ) -> Array:
+        """Follow subjects from `start` through sorted times. The last axis is states or causes.
+
+        `initial` has their shares by state, as (draw or 1, curve or 1, state). With a start for
+        each curve, `times` is (curve, k). As it stands, there is one event, which happens once.
         """
-        raise NotImplementedError
+        if want == Tally.TIME:
+            whole, inside = times - max(float(start), 0.0), self.area(float(start), times)
+        else:
+            before = self.log_survival_from(np.reshape(start, (-1, 1) if np.ndim(start) else 1))
+            whole, inside = np.ones(()), np.exp(self.log_survival(times) - before)
+        inside = inside * initial[..., :1]
+        if want == Tally.MOVES:
+            return (initial[..., :1] - inside)[..., None]
+        return np.stack([inside, (whole - inside).clip(0)], axis=-1)
 
-    def time_lost(self, start: float, ends: Array) -> Array:
-        """For "causes": the area under `incidence` up to each sorted end."""
-        raise NotImplementedError
+    def incidence(self, start: float | Array, times: Array) -> Array:
+        """P(the next event is of each cause, and by t | X > start), with a last axis of causes."""
+        states = States.of_causes([""] * self.causes)
+        return self.tally(Tally.MOVES, states, states.all_in(0), start, times)
 
     def of_censoring(self) -> "Curves":
         """For "censoring": the curves of the censoring time."""

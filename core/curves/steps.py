@@ -1,24 +1,18 @@
 """Curves that fall by jumps, and their exact functionals."""
 
 import math
-from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..data.states import States
 from ..numerics.arrays import Array
-from ..numerics.compiling import compiled, inlined
+from ..numerics.compiling import allocation_free, compiled, inlined
 from ..numerics.vector_maths import clamped_exp, one_minus_exp
-from .interface import Curves
+from .interface import Curves, Tally
 
 LARGEST_JUMP = 1e6
 """Larger jumps in −log S are cut to this. S is 0 either way, and later sums keep their digits."""
-
-
-class _Total(IntEnum):
-    """What a walk along a curve adds up."""
-
-    HAZARD, AREA, INCIDENCE, LOST = range(4)
 
 
 class Jumps(NamedTuple):
@@ -84,31 +78,32 @@ class StepCurves(Curves):
             result = result - self.weights[:, :, label, None] * totals[:, label][:, index]
         return result
 
-    def _walk(self, start: Any, times: Array, want: _Total, rate: float = 0.0) -> Array:
-        starts, times = np.array(start, float, ndmin=1), np.array(times, float, ndmin=2)
-        return _walk(self.jumps, self.weights, self.causes, starts, times, want, rate)
+    def _walk(self, start: float, times: Array, is_area: bool, rate: float = 0.0) -> Array:
+        ends = np.array(times, float)
+        return _walk(self.jumps, self.weights, float(start), ends, is_area, float(rate))
 
     def cumulative_hazard(self, times: Array) -> Array:
         distinct, index = np.unique(times, return_inverse=True)
-        return self._walk(-1.0, distinct, _Total.HAZARD)[..., index, 0]
+        return self._walk(-1.0, distinct, False)[..., index]
 
     def area(self, start: float, ends: Array) -> Array:
-        return self._walk(start, ends, _Total.AREA)[..., 0]
+        return self._walk(start, ends, True)
 
     def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
-        return self._walk(start, ends, _Total.AREA, rate)[..., 0]
+        return self._walk(start, ends, True, rate)
 
-    def incidence(self, start: float | Array, times: Array) -> Array:
-        if times.ndim > 1:
-            return self._walk(start, times, _Total.INCIDENCE)
-        distinct, index = np.unique(times, return_inverse=True)
-        return self._walk(start, distinct, _Total.INCIDENCE)[:, :, index]
+    def tally(
+        self, want: Tally, states: States, initial: Array, start: float | Array, times: Array
+    ) -> Array:
+        # A label past the causes, as that of censoring is, has no weight.
+        cause = (np.arange(self.weights.shape[2]) % self.causes).clip(max=len(states.moves) - 1)
+        asked = np.array(start, float, ndmin=1), np.array(times, float, ndmin=2, order="C")
+        moves = cause, states.source, states.target, np.array(initial, float, order="C")
+        return _tally(self.jumps, self.weights, *moves, *asked, want)
 
-    def time_lost(self, start: float, ends: Array) -> Array:
-        return self._walk(start, ends, _Total.LOST)
-
-    def of_cause(self, cause: int) -> "StepCurves":
-        weights = self.weights * (np.arange(self.weights.shape[2]) % self.causes == cause)
+    def only(self, kept: Array) -> "StepCurves":
+        kept = np.resize(kept, (self.weights.shape[1], self.causes))
+        weights = self.weights * kept[:, np.arange(self.weights.shape[2]) % self.causes]
         return StepCurves(self.jumps, weights, self.causes, self.known_until)
 
     def crossing(self, levels: Array) -> Array:
@@ -140,58 +135,112 @@ def _worth(wait: float, length: float, rate: float) -> float:
     return clamped_exp(-rate * wait) * one_minus_exp(rate * length) / rate if rate else length
 
 
+@allocation_free
+def _chances(
+    jumps: Jumps, draw: int, weights: Array, start: float, end: float, chances: Array
+) -> slice:
+    """Which of a draw's jumps lie in (start, end]. `chances` gets the share that each takes."""
+    first, last = jumps.offsets[draw], jumps.offsets[draw + 1]
+    while first < last and jumps.time[first] <= start:
+        first += 1
+    while first < last and jumps.time[last - 1] > end:
+        last -= 1
+    size, label = jumps.size[first:last], jumps.label[first:last]
+    for i in range(len(size)):
+        chances[i] = size[i] * weights[label[i]]
+    for i in range(len(size)):
+        chances[i] = one_minus_exp(chances[i])
+    return slice(first, last)
+
+
 @compiled
 def _walk(
-    jumps: Jumps,
-    weights: Array,
-    causes: int,
-    starts: Array,
-    all_times: Array,
-    want: _Total,
-    rate: float,
+    jumps: Jumps, weights: Array, start: float, times: Array, is_area: bool, rate: float
 ) -> Array:
-    """Follow each curve from its start through sorted times. Curves may share either."""
-    columns = causes if want >= _Total.INCIDENCE else 1
-    result = np.empty((len(weights), weights.shape[1], all_times.shape[1], columns))
-    totals, moments = np.empty(columns), np.empty(columns)
+    """Follow each curve from `start` through sorted times, for its area or else its Λ."""
+    result = np.empty((len(weights), weights.shape[1], len(times)))
     for draw in range(weights.shape[0]):
-        falls = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
+        fall = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
         for curve in range(weights.shape[1]):
-            start, times = starts[curve % len(starts)], all_times[curve % len(all_times)]
-            first, last = jumps.offsets[draw], jumps.offsets[draw + 1]
-            while first < last and jumps.time[first] <= start:
-                first += 1
-            while first < last and jumps.time[last - 1] > times[-1]:
-                last -= 1
-            time = jumps.time[first:last]
-            size = jumps.size[first:last]
-            label = jumps.label[first:last]
-            fall = falls[: len(time)]
-            for i in range(len(time)):
-                fall[i] = size[i] * weights[draw, curve, label[i]]
-            for i in range(len(time)):
-                fall[i] = one_minus_exp(fall[i])
-            totals[:], moments[:] = 0.0, 0.0
-            i, alive, now = 0, 1.0, max(start, 0.0)
+            time = jumps.time[_chances(jumps, draw, weights[draw, curve], start, times[-1], fall)]
+            i, alive, total, now = 0, 1.0, 0.0, max(start, 0.0)
             origin = now
             for k in range(len(times)):
                 while i < len(time) and time[i] <= times[k]:
-                    if want == _Total.AREA:
-                        totals[0] += alive * _worth(now - origin, time[i] - now, rate)
+                    if is_area:
+                        total += alive * _worth(now - origin, time[i] - now, rate)
                     else:
-                        if want == _Total.HAZARD and time[i] > now:
+                        if time[i] > now:
                             alive = 1.0  # the hazard counts from those alive just before this time
-                        totals[label[i] % columns] += alive * fall[i]
-                        if want == _Total.LOST:
-                            moments[label[i] % columns] += alive * fall[i] * time[i]
+                        total += alive * fall[i]
                     alive, now, i = alive * (1.0 - fall[i]), time[i], i + 1
-                for column in range(len(totals)):
-                    result[draw, curve, k, column] = totals[column]
-                    if want == _Total.LOST:
-                        lost = totals[column] * times[k] - moments[column]
-                        result[draw, curve, k, column] = max(lost, 0.0)
-                if want == _Total.AREA:
-                    result[draw, curve, k, 0] += alive * _worth(now - origin, times[k] - now, rate)
+                rest = alive * _worth(now - origin, times[k] - now, rate) if is_area else 0.0
+                result[draw, curve, k] = total + rest
+    return result
+
+
+@compiled
+def _tally(
+    jumps: Jumps,
+    weights: Array,
+    cause_of: Array,
+    source: Array,
+    target: Array,
+    initial: Array,
+    starts: Array,
+    all_times: Array,
+    want: Tally,
+) -> Array:
+    """The product integral. Curves may share their starts, their times or their `initial` shares.
+
+    Those who move at a time wait in `arrived` until it has passed, so that nobody moves twice.
+    """
+    states, (draws, curves) = initial.shape[2], weights.shape[:2]
+    result = np.empty(
+        (draws, curves, all_times.shape[1], len(source) if want == Tally.MOVES else states)
+    )
+    shares, arrived, moments, counts = (
+        np.empty(states),
+        np.zeros(states),
+        np.empty(states),
+        np.empty(len(source)),
+    )
+    for draw in range(draws):
+        fall = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
+        for curve in range(curves):
+            start, times = starts[curve % len(starts)], all_times[curve % len(all_times)]
+            part = _chances(jumps, draw, weights[draw, curve], start, times[-1], fall)
+            time, label, origin = jumps.time[part], jumps.label[part], max(start, 0.0)
+            for state in range(states):
+                shares[state] = initial[draw % len(initial), curve % initial.shape[1], state]
+            moments[:], counts[:], i, is_tied = 0.0, 0.0, 0, False
+            for k in range(len(times)):
+                while i < len(time) and time[i] <= times[k]:
+                    cause = np.uint64(cause_of[np.uint64(label[i])])
+                    left, entered = np.uint64(source[cause]), np.uint64(target[cause])
+                    moved = shares[left] * fall[i]
+                    shares[left] *= 1.0 - fall[i]
+                    counts[cause] += moved
+                    if want == Tally.TIME:
+                        moments[left] -= moved * (time[i] - origin)
+                        moments[entered] += moved * (time[i] - origin)
+                    i += 1
+                    if i < len(time) and time[i] == time[i - 1]:
+                        arrived[entered] += moved
+                        is_tied = True
+                        continue
+                    shares[entered] += moved
+                    for state in range(states if is_tied else 0):
+                        shares[state], arrived[state] = shares[state] + arrived[state], 0.0
+                    is_tied = False
+                for column in range(result.shape[3]):
+                    if want == Tally.MOVES:
+                        value = counts[column]
+                    elif want == Tally.TIME:
+                        value = max(shares[column] * (times[k] - origin) - moments[column], 0.0)
+                    else:
+                        value = min(shares[column], 1.0)
+                    result[draw, curve, k, column] = value
     return result
 
 

@@ -9,22 +9,31 @@ import pandas as pd
 
 from ..numerics.arrays import Array
 from ..numerics.messages import DataWarning, rows_at, warn
-from .columns import Column, as_factor, refuse_rounded_levels, take
+from .columns import Column, refuse_rounded_levels, take
 from .design import Design
 from .design_checks import refuse_collinear, refuse_doubtful_factors, refuse_empty_periods
-from .formula.interpreter import Interpreter
-from .formula.outcome_call import OutcomeCall
+from .formula.outcome_call import OutcomeCall, factor_of
 from .formula.parser import Syntax, parse
 from .formula.pitfalls import refuse_doubtful_comparisons, refuse_misleading_terms
-from .formula.terms import Terms, kept_columns
-from .formula.tree import columns_in
+from .formula.terms import Terms, factor_argument, kept_columns
+from .formula.tree import Name, columns_in
 from .frames import Frame, FrameLike
+from .histories import (
+    Succession,
+    are_histories,
+    naming,
+    refuse_broken_histories,
+    refuse_doubtful_endings,
+    refuse_restarted_clocks,
+    refuse_sudden_events,
+)
 from .outcomes import Outcome
 from .support import Method, refuse_unsupported
 from .survival_data import SurvivalData, features_of
 from .weighting import Weighting, named_columns, read_amounts, require_same_within
 
 type Missing = Literal["raise", "drop"]
+_GROUPINGS = ("cluster", "frailty")
 
 
 @dataclass(frozen=True)
@@ -95,6 +104,11 @@ def observe(
             f"{reused.pop()!r} is the outcome, so it cannot be a covariate: it is not known while "
             "the subject is at risk. For an effect that changes with time, write tv(x)."
         )
+    if reused := call.state_columns() & set(on_the_right):
+        raise ValueError(
+            f"{reused.pop()!r} is part of the outcome, so leave it out of the terms. Each "
+            "transition has its own baseline and coefficients already."
+        )
     named = named_columns(counts=counts, weights=weights)
     columns = frame.read(
         [*syntax.columns, *inputs, *matched, *([subject] if subject else []), *named.values()]
@@ -116,33 +130,64 @@ def observe(
     outcome = call.read(columns, positions, frame.single)
     outcome = replace(outcome, counts=amounts.get("counts", outcome.counts))
     refuse_unsupported(method, features_of(outcome, terms, weights is not None))
-    weighting = Weighting(
-        counts, weights, amounts.get("weights"), _clusters(terms, columns, positions)
-    )
+    clusters, frailties = (_groups(terms, job, columns, positions) for job in _GROUPINGS)
+    if clusters is not None and not clusters.any():
+        raise ValueError(
+            f"{terms.special['cluster'][0].text!r} has one value. A robust spread comes from how "
+            "clusters differ."
+        )
+    subject = subject or _subject_in(terms, outcome, clusters, frailties)
+    where = naming(subject, columns.get(subject or ""), positions)
+    refuse_sudden_events(outcome, call.names, where)
     codes = pd.factorize(columns[subject])[0] if subject else np.arange(len(positions))
     if subject:
         refuse_rounded_levels(subject, columns[subject])
-        _refuse_overlap(outcome, codes, subject, positions)
+        pairs = Succession.of(outcome, codes)
+        refuse_broken_histories(outcome, pairs, where)
+        if not outcome.states and pairs.followed_causes(outcome):
+            refuse_doubtful_endings(outcome, pairs, where)
+            _require_dependence(method, subject, codes, frailties)
         require_same_within(codes, outcome.counts, "count", subject, positions)
-        if weighting.clusters is not None:
-            require_same_within(codes, weighting.clusters, "cluster", subject, positions)
+        if clusters is not None:
+            require_same_within(codes, clusters, "cluster", subject, positions)
+    else:
+        refuse_restarted_clocks(outcome)
+    weighting = Weighting(counts, weights, amounts.get("weights"), clusters, subject)
     kept = {name: columns[name] for name in kept_columns(syntax.terms, terms)}
     return Observations(syntax, terms, outcome, kept, codes, positions, weighting)
 
 
-def _clusters(terms: Terms, columns: Mapping[str, Column], positions: Array) -> Array | None:
-    for node in terms.special["cluster"]:
-        values = Interpreter().rows(node, columns)
-        refuse_rounded_levels(node.text, values)
-        codes = as_factor(values).codes.astype(np.int64)
-        if (codes < 0).any():
-            raise ValueError(f"{node.text!r} has no value in {rows_at(codes < 0, positions)}.")
-        if not codes.any():
-            raise ValueError(
-                f"{node.text!r} has one value. A robust spread comes from how clusters differ."
-            )
-        return codes
+def _groups(
+    terms: Terms, job: str, columns: Mapping[str, Column], positions: Array
+) -> Array | None:
+    for node in terms.special[job]:
+        groups = factor_of(node, columns, positions)
+        refuse_rounded_levels(node.text, groups)
+        return groups.codes.astype(np.int64)
     return None
+
+
+def _subject_in(terms: Terms, outcome: Outcome, *groups: Array | None) -> str | None:
+    """The column of a cluster() or a frailty() whose groups can only be subjects."""
+    for job, codes in zip(_GROUPINGS, groups, strict=True):
+        if codes is not None and outcome.has_entry and are_histories(outcome, codes):
+            node = terms.special[job][0]
+            node = factor_argument(node) or node
+            return node.name if isinstance(node, Name) else None
+    return None
+
+
+def _require_dependence(method: Method, name: str, subject: Array, frailties: Array | None) -> None:
+    """Events clump in some subjects, and a model that denies it gives intervals too narrow."""
+    if {"cluster", "own predictor"} & set(method.supports):
+        return
+    if frailties is None or not np.array_equal(pd.factorize(frailties)[0], subject):
+        raise ValueError(
+            f"Some rows of one {name!r} follow its event. The repeated events of a subject are "
+            f"not independent, so add frailty({name}) to the formula of a Cox model, or fit "
+            "bayesian_bootstrap, which resamples subjects. For the time to the first event, "
+            "leave out the rows after it."
+        )
 
 
 def _complete_rows(masks: dict[str, Array], empty: Array, missing: str) -> Array:
@@ -163,17 +208,3 @@ def _complete_rows(masks: dict[str, Array], empty: Array, missing: str) -> Array
             DataWarning,
         )
     return np.flatnonzero(~incomplete & ~empty)
-
-
-def _refuse_overlap(outcome: Outcome, subject: Array, name: str, positions: Array) -> None:
-    order = np.lexsort((outcome.time, outcome.entry, subject))
-    earlier, later = order[:-1], order[1:]
-    same = subject[earlier] == subject[later]
-    overlap = outcome.entry[later] < outcome.time[earlier]
-    if (wrong := same & (overlap | (outcome.status[earlier] > 0))).any():
-        raise ValueError(
-            f"Rows of one {name!r} overlap in time or follow its event, in "
-            f"{rows_at(wrong, positions[later])}. A subject's rows must be successive periods "
-            f"Surv(start, stop, event). For repeated events pass no subject, and write "
-            f"frailty({name}) or, in bayesian_bootstrap, cluster({name})."
-        )

@@ -9,6 +9,7 @@ import pandas as pd
 from ..numerics.arrays import Array
 from ..numerics.messages import listing
 from .columns import label
+from .states import States
 from .weighting import MOST_SUBJECTS
 
 NO_ENTRY = -1.0
@@ -23,7 +24,8 @@ class Outcome:
 
     `status` is 0 for X > time, and k for an event of the k-th cause. An event lies in
     (time, upper], or at `time` exactly where `upper` equals it. A row stands for `counts`
-    subjects, 1 by default; the array holds integers unless there are fractions.
+    subjects, 1 by default; the array holds integers unless there are fractions. In a
+    `Transition`, the causes are the moves of `states`, and each row is spent in its `state`.
     """
 
     entry: Array
@@ -32,6 +34,8 @@ class Outcome:
     status: Array
     causes: tuple[str, ...] = ()
     counts: Array = field(default_factory=lambda: np.zeros(0))
+    states: States | None = None
+    state: Array = field(default_factory=lambda: np.zeros(0))
 
     def __post_init__(self) -> None:
         counts = self.counts if len(self.counts) else np.ones(len(self), np.int64)
@@ -41,13 +45,16 @@ class Outcome:
         ):
             counts = counts.astype(np.int64)
         object.__setattr__(self, "counts", counts)
+        if not len(self.state):
+            object.__setattr__(self, "state", np.zeros(len(self), np.int8))
 
     def __len__(self) -> int:
         return len(self.time)
 
     def __getitem__(self, rows: Any) -> "Outcome":
         ends = self.entry[rows], self.time[rows], self.upper[rows]
-        return Outcome(*ends, self.status[rows], self.causes, self.counts[rows])
+        events = self.status[rows], self.causes, self.counts[rows]
+        return Outcome(*ends, *events, self.states, self.state[rows])
 
     @property
     def is_counted(self) -> bool:
@@ -99,24 +106,72 @@ class Outcome:
         return np.where(self.status > 0, self.upper, self.time)
 
     @property
+    def is_multistate(self) -> bool:
+        """Whether time is spent in several states."""
+        return bool(self.state.any())
+
+    @property
+    def is_emptied(self) -> bool:
+        """Whether the last rows end in events, so that nobody is left who was censored then."""
+        return bool(len(self) and self.status[self.time == self.time.max()].all())
+
+    @property
+    def cause_names(self) -> list[str]:
+        """As tables and labels give them."""
+        return [name if self.states else f"cause {name}" for name in self.causes]
+
+    def exposed_to(self, cause: int) -> Array:
+        """Which rows are spent in the state that a cause, given by its `status`, leads out of."""
+        return self.state == (self.states.source[cause - 1] if self.states else 0)
+
+    def rivals(self, cause: int) -> int:
+        """How many causes lead out of that state."""
+        own = self.states
+        return int(own.exits[own.source[cause - 1]]) if own else self.cause_count
+
+    def at_risk(self, times: Array) -> Array:
+        """How many have entered before each time, and have not left before it."""
+        totals = []
+        for ends in (self.entry, self.time):
+            order = np.argsort(ends)
+            passed = np.searchsorted(ends[order], times)
+            totals.append(np.append(0, self.counts[order].cumsum())[passed])
+        return (totals[0] - totals[1]).clip(0)
+
+    def only_where(self, kept: Array) -> "Outcome":
+        """The same rows, where those that are not kept are never at risk."""
+        entry, time = (np.where(kept, own, 0.0) for own in (self.entry, self.time))
+        upper, status = np.where(kept, self.upper, np.inf), self.status * kept
+        return Outcome(entry, time, upper, status, self.causes, self.counts)
+
+    @property
     def looks_split(self) -> bool:
         """Whether each late row starts where another stops, and some where one is censored."""
+        return self._goes_on_after(self.status == 0)
+
+    @property
+    def looks_repeated(self) -> bool:
+        """The same, where some start at an event."""
+        return self._goes_on_after(self.status > 0)
+
+    def _goes_on_after(self, chosen: Array) -> bool:
         starts, entries = np.unique(self.entry[self.entry > 0], return_counts=True)
 
         def stopping(times: Array) -> Array:
             ordered = np.sort(times)
             return np.searchsorted(ordered, starts, "right") - np.searchsorted(ordered, starts)
 
-        after_events = stopping(self.time[self.status > 0])
-        return bool((entries <= stopping(self.time)).all() and (entries > after_events).any())
+        after_others = stopping(self.time[~chosen])
+        return bool((entries <= stopping(self.time)).all() and (entries > after_others).any())
 
     def code_of(self, cause: str | int) -> int:
         """The `status` of a cause that the user names."""
-        if label(cause) not in self.causes:
+        cause = label(cause).replace("->", "→") if self.states else label(cause)
+        if cause not in self.causes:
             raise ValueError(
                 f"There is no cause {cause!r}; the fit has {listing(self.causes) or 'one event'}."
             )
-        return 1 + self.causes.index(label(cause))
+        return 1 + self.causes.index(cause)
 
     def first_and_last(self, subject: Array) -> tuple[Array, Array]:
         """Those rows of each subject, in time."""
@@ -148,7 +203,8 @@ class Outcome:
         status = self.status * (self.time > time)
         exits = np.maximum(self.time, time)
         upper = np.where(status > 0, self.upper, np.inf)
-        return Outcome(np.maximum(self.entry, time), exits, upper, status, self.causes, self.counts)
+        entry = np.maximum(self.entry, time)
+        return replace(self, entry=entry, time=exits, upper=upper, status=status)
 
     def crude_rate(self) -> float:
         """Events per unit of time at risk: the scale that default priors are set on."""

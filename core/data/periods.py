@@ -1,5 +1,7 @@
 """Follow-up split at the cuts of `tv()`, so that each row has one η throughout."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..numerics.arrays import MOST_VALUES, Array
@@ -23,7 +25,7 @@ def split_at(outcome: Outcome, cuts: Array, width: int) -> tuple[Outcome, Array]
     status = own.status * (period == last[row])
     entry, time = np.maximum(own.entry, edges[period]), np.minimum(own.time, edges[period + 1])
     upper = np.where(status > 0, time, np.inf)
-    return Outcome(entry, time, upper, status, own.causes, own.counts), row
+    return replace(own, entry=entry, time=time, upper=upper, status=status), row
 
 
 class PeriodDesign(Design):

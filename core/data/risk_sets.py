@@ -101,6 +101,11 @@ class RiskSets:
             self.deaths, self.survivors, self.at_risk = totals
             self.tied = np.bincount(self.death_of, np.ceil(counts[self.dead])).astype(np.int64)
 
+    def among(self, rows: Array) -> "RiskSets":
+        """Let `order` point into a larger table, of which the outcome had these rows."""
+        self.order = rows[self.order]
+        return self
+
     @cached_property
     def death_of(self) -> Array:
         """The number of each dying row's death time."""

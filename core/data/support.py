@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 DATA_FEATURES = {
+    "states": "Transition",
     "intervals": "interval-censored rows",
     "entry": "delayed entry",
     "intervals after entry": "interval-censored rows with delayed entry",

@@ -15,10 +15,12 @@ from .formula.outcome_call import OutcomeCall
 from .formula.parser import Syntax
 from .formula.terms import Terms
 from .formula.tree import Call, Name
+from .histories import Succession, followed_until, starting_shares
 from .outcomes import Outcome
 from .periods import PeriodDesign, split_at
 from .risk_sets import RiskSets
 from .rounding import snap
+from .states import States
 from .weighting import Units, Weighting, first_of_each
 
 _MOST_GROUPS = 20
@@ -61,6 +63,40 @@ class SurvivalData:
     def has_periods(self) -> bool:
         """Whether some subject has several rows."""
         return bool(self.subject.max() + 1 < len(self))
+
+    @cached_property
+    def repeated(self) -> list[int]:
+        """The places of the causes that a subject can have again. Those of a Transition are not."""
+        outcome = self.outcome
+        return (
+            [] if outcome.states else Succession.of(outcome, self.subject).followed_causes(outcome)
+        )
+
+    @property
+    def has_histories(self) -> bool:
+        """Whether a subject's follow-up can go on after an event."""
+        return self.outcome.is_multistate or bool(self.repeated)
+
+    @cached_property
+    def recurs(self) -> bool:
+        """Whether a subject can have one event, or make one move, again."""
+        outcome = self.outcome
+        events = (self.subject * outcome.cause_count + outcome.status)[outcome.status > 0]
+        return bool(self.repeated) or (outcome.is_multistate and not pd.Index(events).is_unique)
+
+    @property
+    def is_unlinked(self) -> bool:
+        """Whether rows seem to continue one another, though nothing says whose they are."""
+        outcome = self.outcome
+        return not self.has_periods and (outcome.looks_split or outcome.looks_repeated)
+
+    @cached_property
+    def states(self) -> States:
+        outcome = self.outcome
+        if outcome.states is None:
+            return States.of_causes(outcome.causes or ("event",), self.repeated)
+        first = starting_shares(self.weighted, len(outcome.states))
+        return replace(outcome.states, first=tuple(first))
 
     @cached_property
     def sizes(self) -> Array:
@@ -144,9 +180,27 @@ class SurvivalData:
         return self.risk_sets_cut_at(None)
 
     def risk_sets_cut_at(self, breaks: Array | None) -> list[RiskSets]:
-        causes, strata = range(1, self.outcome.cause_count + 1), len(self.strata)
-        stratum = self.rows.stratum
-        return [RiskSets(self.outcome, stratum, strata, k, breaks, self.weights) for k in causes]
+        found = []
+        for cause in range(1, self.outcome.cause_count + 1):
+            rows, outcome = self.at_risk_of(cause)
+            weights = None if self.weights is None else self.weights[rows]
+            sets = RiskSets(
+                outcome, self.rows.stratum[rows], len(self.strata), cause, breaks, weights
+            )
+            found.append(sets.among(np.arange(len(self))[rows]))
+        return found
+
+    def at_risk_of(self, cause: int) -> tuple[Array | slice, Outcome]:
+        """The rows in the state that a cause leads out of, and their outcome.
+
+        A stratum that has none lends a row that is never at risk, so that no stratum is empty.
+        """
+        if not self.outcome.is_multistate:
+            return slice(None), self.outcome
+        exposed, stratum = self.outcome.exposed_to(cause), self.rows.stratum
+        lent = first_of_each(stratum, np.arange(len(self)))[np.bincount(stratum, exposed) == 0]
+        rows = np.union1d(np.flatnonzero(exposed), lent)
+        return rows, self.outcome[rows].only_where(exposed[rows])
 
     @cached_property
     def follow_up(self) -> Array:
@@ -156,7 +210,11 @@ class SurvivalData:
 
     @cached_property
     def informed_until(self) -> Array:
-        """The same, but only while discounted rows still add up to one subject."""
+        """The same, but only while discounted rows still add up to one subject, or states last."""
+        if self.outcome.is_multistate:
+            return np.array(
+                [followed_until(self.outcome[rows], self.states) for rows in self.members]
+            )
         if not self.outcome.has_fractions:
             return self.follow_up
         ends, last_seen = [], self.outcome.last_seen
@@ -182,7 +240,7 @@ class SurvivalData:
         seen = replace(outcome, time=outcome.last_seen)
         sets = (
             RiskSets(seen, self.rows.stratum, len(self.strata))
-            if outcome.has_intervals
+            if outcome.has_intervals or outcome.is_multistate
             else self.risk_sets[0]
         )
         for stratum in range(len(self.strata)):
@@ -205,13 +263,18 @@ class SurvivalData:
                 PriorWarning,
             )
 
-    def grouped(self) -> "SurvivalData | None":
-        """The data with a stratum for each combination of covariates, if they are a few groups."""
+    def grouped(self, over_clusters: bool = False) -> "SurvivalData | None":
+        """The data with a stratum for each combination of covariates, if they are a few groups.
+
+        With a frailty, those are groups only `over_clusters`.
+        """
         used = self.design.terms.columns("covariates", "strata", "offset", "input")
         columns = {name: column for name, column in self.columns.items() if name in used}
         pairs = ((column, as_factor(column)) for column in columns.values())
         discrete = all(isinstance(c, pd.Categorical) or len(f.categories) <= 5 for c, f in pairs)
-        if not self.design.has_covariates or not discrete or self.design.clusters:
+        if not self.design.has_covariates or not discrete:
+            return None
+        if self.design.clusters and not over_clusters:
             return None
         terms = Terms.of(Call("strata", tuple(map(Name, columns))), regression=False)
         design = Design(terms, columns, self.positions, self.outcome.counts)
@@ -229,7 +292,8 @@ def features_of(outcome: Outcome, terms: Terms, has_weights: bool) -> set[str]:
         "intervals after entry": outcome.has_intervals and outcome.has_entry,
         "steps": any(terms.varying.values()),
         "smooth effects": not all(terms.varying.values()),
-        "causes": outcome.causes,
+        "causes": outcome.causes and not outcome.states,
+        "states": outcome.states,
         "regression": terms.covariates or terms.special["input"],
         "offset": terms.special["offset"],
         "frailty": terms.special["frailty"],

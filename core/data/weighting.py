@@ -1,6 +1,6 @@
 """What rows stand for: counts of subjects, sampling weights, and clusters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,10 +29,11 @@ class Weighting:
     weight_column: str | None = None
     weights: Array | None = None
     clusters: Array | None = None
+    subject_column: str | None = None
 
     def of_rows(self, rows: Array) -> "Weighting":
         weights, clusters = (x if x is None else x[rows] for x in (self.weights, self.clusters))
-        return Weighting(self.count_column, self.weight_column, weights, clusters)
+        return replace(self, weights=weights, clusters=clusters)
 
 
 class Units(NamedTuple):

@@ -83,6 +83,13 @@ Drzewiecki's data, in Andersen, Borgan, Gill and Keiding (1993), from the R pack
   ulc           1 if the tumour was ulcerated
   thick         tumour thickness in hundredths of a millimetre
   sex           0 female, 1 male""",
+    "myeloid": """Transplant and death in acute myeloid leukaemia; simulated to resemble a trial.
+Le-Rademacher et al. (2018), from the R package survival, with a row for each stay in a state.
+  id            patient
+  trt           arm A or B
+  tstart, tstop days that the row covers
+  state         entry, or transplanted after a stem cell transplant
+  next_state    the state from tstop on, which may be dead; the same if follow-up ended""",
     "pbc": """Primary biliary cirrhosis at the Mayo Clinic; ids over 312 were outside the trial.
 Therneau and Grambsch (2000), from the R package survival.
   id            patient
@@ -118,7 +125,7 @@ def load(name: str) -> pd.DataFrame:
     """Load a study by its name.
 
     The names are "bladder", "colon", "cosmesis", "diabetic", "gbsg", "heart", "kidney",
-    "leukemia", "melanoma", "pbc" and "veteran". The citation and the columns are in
+    "leukemia", "melanoma", "myeloid", "pbc" and "veteran". The citation and the columns are in
     `describe(name)` and in the frame's `attrs`.
     """
     description = describe(name)

@@ -72,6 +72,15 @@ def bernstein_von_mises(
         return Report(obstacles=[reason])
     exact = fit.group.attrs.get("route") == "exact"
     obstacles = unconverged([] if exact else problems_of(fit, largest_rhat=LARGEST_RHAT), fit.count)
+    if (
+        data.is_unlinked
+        and data.outcome.looks_repeated
+        and not (data.outcome.states or data.needs_robust_errors)
+    ):
+        obstacles.append(
+            "The rows look like repeated events of the same subjects, which the limit takes as "
+            "independent. Refit with subject=."
+        )
     if limit := law.parametric_limit():
         return parametric_report(fit, *limit, obstacles)
     data = data.in_periods
@@ -126,7 +135,7 @@ class _Curves:
         self.sparse: list[str] = []
 
     def check(self, time: float | None, t0: float, functional: Functional | None) -> None:
-        fit, data, causes = self.fit, self.data, self.data.outcome.causes
+        fit, data, causes = self.fit, self.data, self.data.outcome.cause_names
         by_cause = np.split(fit.law.predictor.coefficients(fit.draws), len(self.classical), 1)
         by_size = np.argsort(-data.sizes, kind="stable")
         for stratum in sorted(by_size[:_MOST_CURVES].tolist()):
@@ -135,7 +144,7 @@ class _Curves:
                 fit, np.searchsorted(fit.law.data.positions, first), data.strata[stratum]
             )
             for cause, (cox, beta) in enumerate(zip(self.classical, by_cause, strict=True)):
-                name = data.strata[stratum] + (f", cause {causes[cause]}" if causes else "")
+                name = data.strata[stratum] + (f", {causes[cause]}" if causes else "")
                 reference = Reference(cox, stratum, fit.law.has_density)
                 judged = reference.events >= LEAST_EVENTS
                 if not judged:  # but it can still be plotted
@@ -146,7 +155,7 @@ class _Curves:
                 if judged:
                     chains = fit.group.sizes["chain"]
                     self.statistics[name] = self.limits[name].statistics(beta, chains)
-                if judged and not causes:
+                if judged and not (causes or data.repeated):
                     rows = reference.functionals(fit, selection, time, t0, functional)
                     self.functionals |= {(name, key): row for key, row in rows.items()}
 

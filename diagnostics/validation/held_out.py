@@ -10,6 +10,7 @@ import pandas as pd
 from ...core.data.columns import Column, as_factor, take
 from ...core.data.formula.interpreter import Interpreter
 from ...core.data.frames import Frame, FrameLike, read_numbers
+from ...core.data.histories import Succession
 from ...core.data.intake import Missing, Observations, observe
 from ...core.data.outcomes import Outcome
 from ...core.data.rounding import snap
@@ -21,7 +22,7 @@ from ...core.numerics.arrays import Array, batches
 from ...core.numerics.messages import listing
 from ...posterior.fit import Fit
 from ...posterior.functionals import cumulative_incidence, survival
-from ...posterior.query import Query
+from ...posterior.query import Query, refuse_histories
 from ...posterior.scores import log_probabilities, scoring_edges
 from ...posterior.selection import Selection, code_rows
 
@@ -157,6 +158,7 @@ def read_like(
 ) -> Observations:
     """By the fit's formula. Counts and weights default to the columns of the fit's names."""
     names, terms, own = Frame(data).names, fitted.design.terms, fitted.weighting
+    refuse_histories(fitted, "Validation")
     if subject is None and fitted.has_periods:
         raise ValueError("The fit has several rows for a subject. Name their column as subject=.")
     counts = counts or (own.count_column if own.count_column in names else None)
@@ -164,6 +166,10 @@ def read_like(
     method = Method("validate", DATA_FEATURES.keys() - {"regression"} | fitted.features)
     inputs, matched = terms.columns("input"), terms.columns("matched")
     seen = observe(fitted.formula, data, method, missing, subject, inputs, counts, weights, matched)
+    if Succession.of(seen.outcome, seen.subject).followed_causes(seen.outcome):
+        raise ValueError(
+            "Validation takes one event for each subject. Leave out the rows after it."
+        )
     if subject is None and seen.outcome.looks_split:
         raise ValueError(
             "Each late row starts where another stops, so they look like periods of the same "

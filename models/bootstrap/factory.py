@@ -13,7 +13,7 @@ from ...core.data.support import declare
 from ...core.numerics.messages import DataWarning, PriorWarning, rows_at, warn
 from ...samplers.log_density import LogDensity
 from ...samplers.spec import ModelSpec
-from ..cautions import warn_of_separation, warn_without_events
+from ..cautions import warn_of_histories, warn_of_separation, warn_without_events
 from ..graph.assembly import build_model
 from ..levy.settings import ReferenceSettings
 from ..predictor.coefficients import Coefficients
@@ -53,7 +53,8 @@ def bayesian_bootstrap(
     ----------
     formula
         Such as "Surv(time, event) ~ arm + cluster(site)" for a regression, or "~ strata(arm)" for
-        a curve in each group. The outcome may have entry times, or be `CompetingRisks`.
+        a curve in each group. The outcome may have entry times, or be `CompetingRisks` or
+        `Transition`.
     weights
         The column of sampling or propensity weights. Only their ratios matter, and they are taken
         as known.
@@ -61,14 +62,21 @@ def bayesian_bootstrap(
         The column that says how many subjects each row stands for.
     subject
         The column that ties a subject's start-stop rows together, so that they share one weight.
+        Events may then repeat, and depend on each other in any way.
     coef_sd, coef_prior, reference, missing
         As in `neutral_to_the_right`.
     """
     found = read(formula, data, _BOOTSTRAP, missing, subject, counts=counts, weights=weights)
+    if found.recurs and found.subject_counts.sum() <= 1:
+        raise ValueError(
+            "There is one subject, and a robust spread comes from how subjects differ. For the "
+            "events of one unit as a Poisson process, fit smooth_hazard without subject=."
+        )
     choices = PriorChoices(coef_sd, coef_prior=coef_prior, within_strata=True)
     choices.require_terms(found)
     regression = msgspec.structs.asdict(regression_for(found, reference, (), external=False))
     warn_without_events(found)
+    warn_of_histories(found, is_robust=True)
     found.warn_of_gaps()
     estimate = []
     if found.design.coefficients:
@@ -78,7 +86,7 @@ def bayesian_bootstrap(
         mode = prior.near_the_mode(as_density(plain.with_gradient)).mode
         plain.refuse_overflow(mode)
         estimate = mode.tolist()
-    rule = _SHARED_RULE if estimate and found.needs_robust_errors else RULE
+    rule = _SHARED_RULE if estimate and (found.needs_robust_errors or found.recurs) else RULE
     settings = ReferenceSettings("beta", rule, True, estimate, **regression)
     law = BootstrapLaw(found, settings)
     spec = ModelSpec(law)
@@ -94,9 +102,10 @@ def bayesian_bootstrap(
 
 def _warn_of_few_units(law: BootstrapLaw) -> None:
     data, scarcity = law.data, law.cox.scarcity
+    units = "subjects" if data.weighting.clusters is None else "clusters"
     if len(scarcity) and scarcity.max() > 1 / _FEWEST_CLUSTERS:
         warn(
-            "Some group has too few clusters to show how they differ, so the prior decides much "
+            f"Some group has too few {units} to show how they differ, so the prior decides much "
             "of its spread. With so few, fit frailty() in a Cox model.",
             PriorWarning,
         )

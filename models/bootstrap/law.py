@@ -21,7 +21,7 @@ from ...core.numerics.arrays import Array, Draws, count_of
 from ...core.numerics.messages import amount
 from ...core.numerics.streams import take_uniforms, uniforms
 from ..levy.engine.paths import Seen
-from ..levy.processes import LevyProcess
+from ..levy.processes import DEFAULT_CONCENTRATION, LevyProcess
 from ..levy.reference import ReferenceLaw
 from ..levy.settings import ReferenceSettings
 from ..predictor.normal_prior import NormalPrior, zero_mean_prior
@@ -108,7 +108,9 @@ class BootstrapLaw(ReferenceLaw):
             process.at(draws)[1].item(),
             uniforms(keys, np.array([_BEYOND_STREAM]))[:, 0],
         )
-        beyond = special.gammaincinv(shape, chance).clip(1e-100)
+        # One weight lasts all follow-up, so over many visits its spread must shrink too.
+        scale = (shape / (DEFAULT_CONCENTRATION * request.share)) ** 2
+        beyond = (scale * special.gammaincinv(shape / scale, chance)).clip(1e-100)
         sizes, risk = product_limit(sets.layout, stratum, eta, factors, beyond)
         return Seen(
             sets.death_time[sets.deaths_of(stratum)], sizes, sets.end[sets.cells_of(stratum)], risk

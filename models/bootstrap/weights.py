@@ -44,11 +44,12 @@ class Leverage(NamedTuple):
         """
         risk, counts = np.exp(eta.clip(-WIDEST_PREDICTOR, WIDEST_PREDICTOR)), data.outcome.counts
         steps = sets.deaths / np.add(*sets.sums(risk[sets.order]))
-        is_used = _exposure(sets, np.ones(len(steps))) > 0
+        is_used = _exposure(sets, np.ones(len(steps)), len(data)) > 0
         distance = np.abs(eta - counted_quantile(eta, counts, np.array([0.5]), lower=True))
         is_near = distance < np.log(max(counts.sum(), _FEWEST_ROWS))
-        exposure = _exposure(sets, steps * (sets.survivors > 0)) * is_near * is_used
+        exposure = _exposure(sets, steps * (sets.survivors > 0), len(data)) * is_near * is_used
         if not exposure.any():
+            is_near &= np.isin(np.arange(len(data)), sets.order)
             exposure = data.weighted.counts * data.design.emphasis * is_near
             is_used |= is_near
         share = exposure * risk / (exposure @ risk)
@@ -63,9 +64,9 @@ class Leverage(NamedTuple):
         return 0.5 * self.share * (1 + (self.whitened**2).sum(axis=0))
 
 
-def _exposure(sets: RiskSets, steps: Array) -> Array:
+def _exposure(sets: RiskSets, steps: Array, rows: int) -> Array:
     """Each row's weight, times the sum of `steps` over the death times at which it is at risk."""
-    by_row, exposure = sets.spread(steps).clip(0), np.empty(len(sets.order))
+    by_row, exposure = sets.spread(steps).clip(0), np.zeros(rows)
     by_row[sets.dead] += steps[sets.death_of] * sets.layout.copies[sets.dead]
     exposure[sets.order] = by_row
     return exposure
@@ -74,11 +75,15 @@ def _exposure(sets: RiskSets, steps: Array) -> Array:
 def scarcity_of_clusters(data: SurvivalData, by_cause: Sequence[Leverage]) -> Array:
     """For each cluster, 1 / the effective number of its peers. Empty if each is one subject.
 
+    A subject whose events recur is a cluster of them.
+
     Its peers are all clusters or, if fewer, twice those of its group, as a contrast has two. In a
     regression the groups are the sides of each covariate with two values, and otherwise the strata.
     """
     cluster = data.weighting.clusters
-    if cluster is None or cluster.max() + 1 == np.ceil(data.subject_counts).sum():
+    if data.recurs and not data.outcome.is_counted:
+        cluster = data.units.of_row
+    elif cluster is None or cluster.max() + 1 == np.ceil(data.subject_counts).sum():
         return np.zeros(0)
     events = data.outcome.events_by_cause
     size = np.average([own.share for own in by_cause], axis=0, weights=events + 0.5)

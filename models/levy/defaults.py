@@ -17,6 +17,7 @@ from ...core.subclasses import fields_of
 from ...samplers.spec import ModelSpec
 from ..cautions import (
     refuse_learning_from_fractions,
+    warn_of_histories,
     warn_of_pull,
     warn_of_separation,
     warn_without_events,
@@ -78,6 +79,7 @@ def hazard_spec(
     refuse_learning_from_fractions(data, [n for n in law.learned if n not in by_own_likelihood])
     law.work(spec.centres, 0, CurveRequest(0.0, float(data.follow_up.max())))
     warn_without_events(data)
+    warn_of_histories(data)
     data.warn_of_gaps()
     _warn_of_jump_bias(law)
     if slopes:

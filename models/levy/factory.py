@@ -53,8 +53,8 @@ def neutral_to_the_right(
     ----------
     formula
         Such as "Surv(time, event) ~ age + arm + strata(site)". The outcome may have entry times
-        or be `CompetingRisks`, and the terms may include `offset(x)`, `frailty(cluster)` and
-        `tv(x, cuts=[…])`.
+        or be `CompetingRisks` or `Transition`, and the terms may include `offset(x)`,
+        `frailty(cluster)` and `tv(x, cuts=[…])`.
     data
         A pandas or polars frame, or a dict of arrays.
     process
@@ -78,7 +78,8 @@ def neutral_to_the_right(
     weights
         An error: sampling and propensity weights are not counts, and need `bayesian_bootstrap`.
     subject
-        The column that ties a subject's start-stop rows together.
+        The column that ties a subject's start-stop rows together. Repeated events need a
+        `frailty()` of that column too.
     missing
         "raise", or "drop" to leave out rows with missing values.
     """

@@ -76,7 +76,8 @@ class FamilyLaw(HazardLaw):
         """Distinct times; at each, the weight that leaves less that which enters, and deaths;
         and the places of the tied deaths and of the others."""
         outcome = self.pieces.outcome
-        weights = np.exp(self._estimated_predictor.clip(max=WIDEST_PREDICTOR)).sum(axis=0)
+        exposed = [outcome.exposed_to(cause + 1) for cause in range(self.causes)]
+        weights = (np.exp(self._estimated_predictor.clip(max=WIDEST_PREDICTOR)) * exposed).sum(0)
         weights *= outcome.counts
         times, index = np.unique([outcome.entry.clip(0), outcome.time], return_inverse=True)
         entered, left = index.reshape(2, -1)

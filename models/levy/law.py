@@ -179,8 +179,9 @@ class HazardLaw(Law):
         return jumps._replace(size=size, label=jumps.label % self.causes)
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
-        jumps = expected_jumps(self._baseline(stratum, 0, request), draws, request)
-        return self.causes * (len(self.pieces.members[stratum]) + jumps)
+        each = (self._baseline(stratum, cause, request) for cause in range(self.causes))
+        jumps = sum(expected_jumps(process, draws, request) for process in each)
+        return self.causes * len(self.pieces.members[stratum]) + jumps
 
     def _learned_weight(self, draws: Draws) -> Array | float:
         tilt = self.process.at(draws)[1]

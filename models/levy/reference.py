@@ -45,12 +45,18 @@ class ReferenceLaw(HazardLaw):
         return parts
 
     def _origins(self) -> list[Origin]:
-        rows, (design, offset) = self.pieces.rows, stratum_means(self.pieces)
-        estimate = np.reshape(self.settings.estimate, (self.causes, len(design)))
-        means = estimate @ design + offset
-        eta = np.nan_to_num(estimate @ rows.design + rows.offset - means[:, rows.stratum])
+        rows, by_cause = self.pieces.rows, range(1, self.causes + 1)
+        means = [stratum_means(self.pieces, cause) for cause in by_cause]
+        estimate = np.reshape(self.settings.estimate, (self.causes, len(rows.design)))
+        levels = np.array(
+            [beta @ own.design + own.offset for beta, own in zip(estimate, means, strict=True)]
+        )
+        eta = np.nan_to_num(estimate @ rows.design + rows.offset - levels[:, rows.stratum])
         self._lightest, self._last = lightest_and_last(self.risk_sets, eta, self.rule.least_at_risk)
-        return [Origin(design, offset + lightest) for lightest in self._lightest]
+        return [
+            Origin(own.design, own.offset + lightest)
+            for own, lightest in zip(means, self._lightest, strict=True)
+        ]
 
     def _level(self, draws: Draws, stratum: int) -> Array | float:
         if not self.predictor.uncentred:
@@ -63,8 +69,11 @@ class ReferenceLaw(HazardLaw):
         events = self._events.of(stratum, request.given, cause + 1)
         fall = self._lightest[cause, stratum] - self._last[cause, stratum]
         events = replace(events, last_rate=float(events.last_rate * np.exp(fall)))
-        weight, base = DEFAULT_CONCENTRATION, events.hazard(DEFAULT_CONCENTRATION)
+        factor, added = self._events.for_visits(stratum, cause + 1) if request.of_visits else (1, 0)
+        added *= np.exp(self._lightest[cause, stratum])
+        weight, base = DEFAULT_CONCENTRATION, events.hazard(DEFAULT_CONCENTRATION, added)
         if self.process.density.decays:
             weight, (base,) = dirichlet_bases(events)
         # Scaling the concentration shares out both the pseudo-events and the prior's weight.
-        return self.process.changed(base=base, **{str(self.process.weight): weight * request.share})
+        weight *= request.share * factor
+        return self.process.changed(base=base, **{str(self.process.weight): weight})

@@ -26,7 +26,7 @@ class Coefficients(Term):
 
     def __init__(self, data: SurvivalData) -> None:
         self.data, names = data.in_periods, data.design.coefficients
-        self.names = [f"{n} (cause {c})" for c in data.outcome.causes for n in names] or names
+        self.names = [f"{n} ({c})" for c in data.outcome.cause_names for n in names] or names
         self.variables = {"beta": Variable({"coef": self.names}, title="coefficients")}
 
     def coefficients(self, draws: Draws) -> Array:

@@ -156,8 +156,10 @@ def sum_of(
     return eta
 
 
-def stratum_means(data: SurvivalData) -> Origin:
-    """Each stratum's mean row, which outliers do not move."""
-    rows = data.rows
-    means = group_means(np.vstack([rows.design, rows.offset]), rows.stratum, data.design.typicality)
+def stratum_means(data: SurvivalData, cause: int | None = None) -> Origin:
+    """Each stratum's mean row, which outliers do not move, among any at risk of a `cause`."""
+    rows, weights = data.rows, data.design.typicality
+    if cause and data.outcome.is_multistate:
+        weights = weights * np.where(data.outcome.exposed_to(cause), 1.0, 1e-30)
+    means = group_means(np.vstack([rows.design, rows.offset]), rows.stratum, weights)
     return Origin(means[:-1], means[-1])

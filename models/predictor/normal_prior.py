@@ -148,7 +148,7 @@ def zero_mean_prior(
         parts = [f"{name} {value:.4g}" for place, name, value in rows if place not in hidden]
         texts.append(f"{kind}; sd: {listing(parts, 50) or 'none left'}")
     if len(set(texts)) > 1:
-        texts = [". ".join(map("cause {}: {}".format, outcome.causes, texts))]
+        texts = [". ".join(map("{}: {}".format, outcome.cause_names, texts))]
     basis, sd = linalg.block_diag(*blocks), np.concatenate(sds)
     return NormalPrior(basis, sd, np.zeros(len(sd)), np.eye(len(sd)), texts[0])
 

@@ -15,7 +15,7 @@ from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, counted_quantile
 from ...core.numerics.messages import listing
 from .coefficients import Coefficients
 from .custom import Custom, CustomTerm, SavedTerm, saved_term
-from .frailty import Frailty
+from .frailty import Frailty, TerminalFrailty
 from .linear import Term
 from .supplied import Supplied
 
@@ -49,9 +49,12 @@ def terms_of(data: SurvivalData, settings: Regression) -> list[Term]:
     sizes = len(settings.reference), len(settings.reference_inputs)
     if sizes != (len(data.rows.design), len(data.rows.inputs)):
         raise ValueError("its reference row does not match its coefficients")
+    frailty = [Frailty(data)] if data.design.clusters else []
+    has_terminal = frailty and 0 < len(data.repeated) < data.outcome.cause_count
     return [
         *([Coefficients(data)] if data.design.coefficients else ()),
-        *([Frailty(data)] if data.design.clusters else ()),
+        *frailty,
+        *([TerminalFrailty(data, frailty[0])] if has_terminal else ()),
         *([Supplied(data)] if settings.external else ()),
         *(Custom(data, saved, settings.reference_inputs) for saved in settings.terms),
     ]

@@ -1,6 +1,7 @@
 """From draws to the log hazard of each baseline, in follow-up and past it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -13,9 +14,9 @@ from ...core.numerics.messages import listing
 from ...core.numerics.streams import path_keys, uniforms
 from . import tail
 from .grid import Grid, log_hazards
+from .settings import HALF_AN_EVENT
 from .shapes import Shapes
 
-HALF_AN_EVENT = 0.5
 _SHARE_NUMBER = np.array([100])
 _CHECKED_DRAWS, _DOUBTFUL_SHARE = 500, 0.5
 
@@ -31,9 +32,26 @@ class Baselines:
     shares: Array
     has_cure: bool
 
-    def followed(self, stratum: int) -> Grid:
-        """The knots up to the stratum's own end. The later ones would carry its trend on."""
-        last = max(int(np.searchsorted(self.grid.knots, self.data.follow_up[stratum])), 1)
+    @cached_property
+    def _ends(self) -> Array:
+        """When each state was last followed in each stratum, or else the stratum itself."""
+        data = self.data
+        ends = np.zeros((len(data.states), len(data.strata)))
+        np.maximum.at(ends, (data.outcome.state, data.rows.stratum), data.outcome.last_seen)
+        return np.where(ends > 0, ends, data.follow_up)[data.states.source]
+
+    @cached_property
+    def _first_knots(self) -> list[int]:
+        """By cause, the knot before the first entry into its state, if there are several states."""
+        outcome = self.data.outcome
+        entries = (
+            outcome.entry[outcome.exposed_to(k + 1)].min() for k in range(outcome.cause_count)
+        )
+        return [int(self.grid.segment_of(entry)) * outcome.is_multistate for entry in entries]
+
+    def followed(self, cause: int, stratum: int) -> Grid:
+        """The knots up to the baseline's own end. The later ones would carry its trend on."""
+        last = max(int(np.searchsorted(self.grid.knots, self._ends[cause, stratum])), 1)
         return Grid(self.grid.knots[: last + 1], self.grid.shift)
 
     def _inside(self, draws: Draws, cause: int, stratum: int) -> tuple[Array, Array]:
@@ -42,12 +60,15 @@ class Baselines:
             part[:, 0].copy() for part in self.shapes.of(draws, cause, slice(stratum, stratum + 1))
         )
         logs = log_hazards(self.grid.clock, self.exposure[cause, stratum], *own)
-        return logs[:, : len(self.followed(stratum).knots)], path_keys(
+        # Carried back to before anyone was in a state, the trend would give absurd hazards.
+        first = self._first_knots[cause]
+        logs[:, :first] = logs[:, first, None]
+        return logs[:, : len(self.followed(cause, stratum).knots)], path_keys(
             draws[PATH_SEED], stratum, cause
         )
 
     def _uncured(self, stratum: int, logs: Array, keys: Array) -> Array:
-        grid = self.followed(stratum)
+        grid = self.followed(0, stratum)
         events = self.shares[0, : len(grid.knots)].cumsum()
         middle = min(int(np.searchsorted(events, events[-1] / 2)), len(grid.knots) - 2)
         return tail.uncured_share(grid, logs, middle, keys)
@@ -67,7 +88,7 @@ class Baselines:
     def lines_on(
         self, grid: Grid, draws: Draws, cause: int, stratum: int, request: CurveRequest
     ) -> Array:
-        own, (inside, keys) = self.followed(stratum), self._inside(draws, cause, stratum)
+        own, (inside, keys) = self.followed(cause, stratum), self._inside(draws, cause, stratum)
         logs = inside
         if request.share < 1 and not request.from_prior:
             logs = logs + np.log(self._thinning(cause, stratum, request.share, keys))

@@ -14,7 +14,7 @@ from ...core.data.intake import Missing, read
 from ...core.data.support import declare
 from ...core.numerics.arrays import Array, Draws
 from ...samplers.spec import CompiledPrior, ModelSpec, Prior
-from ..cautions import warn_of_separation, warn_without_events
+from ..cautions import warn_of_histories, warn_of_separation, warn_without_events
 from ..graph.assembly import build_model
 from ..graph.priors import GammaPrior, NotCentred, PositivePrior, normal_log_density
 from ..predictor.coefficients import Coefficients
@@ -22,14 +22,12 @@ from ..predictor.custom import CustomTerm, inputs_of
 from ..predictor.given_prior import CoefPrior
 from ..predictor.linear import PriorChoices
 from ..predictor.regression import ReferenceRow, regression_for
-from .baselines import HALF_AN_EVENT
 from .law import SmoothLaw
 from .life_table import LifeTable, TableReader
 from .refusals import refuse_impossible_survivors, refuse_unsuited
-from .settings import settings_for
+from .settings import HALF_AN_EVENT, level_rate, settings_for
 
 _SMOOTH = declare("smooth_hazard", SmoothLaw.supports)
-_RATE_PER_SUBJECT = 0.01
 _ROUGHNESS = {"steps": (3.0, 0.75), "departures": (2.0, 0.5)}
 
 
@@ -98,10 +96,11 @@ def smooth_hazard(
     refuse_impossible_survivors(found, estimate)
     law = SmoothLaw(found, settings_for(found, regression, estimate, bool(cure), table))
     warn_without_events(found)
+    warn_of_histories(found)
     found.warn_of_gaps()
     if slopes:
         warn_of_separation(found.in_periods)
-    level = Level(law, HALF_AN_EVENT, _RATE_PER_SUBJECT / max(found.subject_counts.sum(), 1))
+    level = Level(law, HALF_AN_EVENT, level_rate(found))
     others = [term.prior(choices) for term in law.predictor.terms[bool(slopes) :]]
     return smooth_model(law, level, roughness, [*([slopes] if slopes else ()), *others])
 

@@ -18,8 +18,9 @@ from ..predictor.regression import terms_of
 from . import tail
 from .background import Background
 from .baselines import Baselines
-from .curves import Hazards, PiecewiseCurves
+from .curves import PiecewiseCurves
 from .grid import Grid
+from .hazards import Hazards
 from .likelihood import Observed, Profiles, lay_out, log_likelihood
 from .settings import SmoothSettings
 from .shapes import Shapes
@@ -117,15 +118,16 @@ class SmoothLaw(Law):
         if self.background:
             (rate, before), after = map(self.background.fitted, (outcome.time, outcome.last_seen))
             background = np.where(outcome.exact, rate, after[1] - before)
-        # In this order the compiled loops read their memory in turn.
-        order = np.lexsort(
-            (outcome.time, *data.rows.design[self._varying][::-1], data.rows.stratum)
-        )
         found = []
         for cause in range(self.causes):
-            rows, covariates = self._apart(data.rows[order], cause)
+            chosen, own = data.at_risk_of(cause + 1)
+            varying, stratum = data.rows.design[self._varying][:, chosen], data.rows.stratum[chosen]
+            # In this order the compiled loops read their memory in turn.
+            order = np.lexsort((own.time, *varying[::-1], stratum))
+            places = np.arange(len(data))[chosen][order]
+            rows, covariates = self._apart(data.rows[places], cause)
             parts = lay_out(
-                self.grid, outcome[order], cause, rows.stratum, covariates, background[order]
+                self.grid, own[order], cause, rows.stratum, covariates, background[places]
             )
             found.append(_Fitted(rows, *parts))
         return found
@@ -154,7 +156,7 @@ class SmoothLaw(Law):
             total, own = total + value, self.shapes.slopes(cause, *by_shape)
             for term in terms:
                 for name, slope in term.gradients(draws, rows, cause, by_eta).items():
-                    slopes[name] = slopes[name] + slope if cause else slope
+                    slopes[name] = slopes[name] + slope if name in slopes else slope
             if stepped:
                 places = cause * len(rows.design) + self._stepped
                 slopes["beta"][:, places] += (by_lines[:, :stepped, 0] * self._own_acts).sum(axis=2)
@@ -178,8 +180,9 @@ class SmoothLaw(Law):
         self, draws: Draws, rows: Rows, request: CurveRequest, starts: Array
     ) -> tuple[Grid, Hazards]:
         stratum = int(rows.stratum[0])
+        followed = (self.baselines.followed(cause, stratum) for cause in range(self.causes))
         knots = [
-            tail.extended(self.baselines.followed(stratum), self.has_cure).knots,
+            *(tail.extended(own, self.has_cure).knots for own in followed),
             self.data.cuts,
             starts,
         ]

@@ -28,8 +28,13 @@ def refuse_unsuited(data: SurvivalData, is_for_deaths: bool, has_tv_sd: bool) ->
         )
     if has_tv_sd and not smooth:
         raise ValueError("tv_sd needs a term tv(x), without cuts, in the formula.")
-    if is_for_deaths and outcome.cause_count > 1:
-        raise ValueError("cure and background are for one kind of event, and not CompetingRisks.")
+    if is_for_deaths and (outcome.cause_count > 1 or data.has_histories):
+        raise ValueError(
+            "cure and background are for one kind of event that happens once, and not for "
+            "CompetingRisks, several transitions or repeated events."
+        )
+    if outcome.has_intervals and data.repeated:
+        raise ValueError("Repeated events need their times. Write Surv(start, stop, event).")
     exact = outcome[outcome.exact]
     distinct = len(np.unique(exact.time))
     if 0 < distinct <= _FEW_TIMES and exact.total >= _MANY_TIES * max(distinct, 2):
@@ -46,14 +51,11 @@ def refuse_impossible_survivors(data: SurvivalData, estimate: Array) -> None:
     pieces = data.in_periods
     if not (is_outlier := pieces.design.emphasis < 1).any():
         return
-    exposure = pieces.outcome.exposure
-    for eta, events in zip(
-        estimate @ pieces.rows.design + pieces.rows.offset,
-        pieces.outcome.events_by_cause,
-        strict=True,
-    ):
+    outcome = pieces.outcome
+    for cause, eta in enumerate(estimate @ pieces.rows.design + pieces.rows.offset, start=1):
+        events = outcome.events_by_cause[cause - 1]
         with np.errstate(divide="ignore"):
-            logs = eta + np.log(exposure)
+            logs = eta + np.log(outcome.exposure * outcome.exposed_to(cause))
         falls = logs + np.log(events + 1) - np.logaddexp.reduce(logs[~is_outlier])
         if (wrong := is_outlier & (falls > _ABSURD_FALL + np.log(events + 1))).any():
             raise ValueError(

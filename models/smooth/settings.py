@@ -17,6 +17,8 @@ from .background import Table
 from .grid import Grid, grid_for
 
 MOST_BASELINES = 60
+HALF_AN_EVENT = 0.5
+_RATE_PER_SUBJECT = 0.01
 _ByBaseline = Annotated[list[list[schema.NotNegative]], Meta(max_length=MOST_BASELINES)]
 _WIDEST = 30.0
 _SOON = 0.03  # of follow-up
@@ -57,10 +59,16 @@ class SmoothSettings(Regression, frozen=True):
             and len(self.sizes) == baselines
             and np.shape(self.shares) == (causes, len(knots))
             and len(self.scales) == data.design.is_smooth.sum()
-            and not (self.external or (causes > 1 and (self.cure or self.table)))
+            and not self.external
+            and not ((causes > 1 or data.has_histories) and (self.cure or self.table))
         )
         if not is_sound:
             raise ValueError("its knots or its baselines do not match its data")
+
+
+def level_rate(data: SurvivalData) -> float:
+    """That of the gamma prior on a baseline's expected events."""
+    return _RATE_PER_SUBJECT / max(data.subject_counts.sum(), 1)
 
 
 def settings_for(
@@ -94,17 +102,23 @@ def _of_cause(data: SurvivalData, grid: Grid, cause: int, beta: Array) -> dict[s
     typical = group_means(eta, stratum, pieces.design.typicality)
     eta = (eta - _among_events(pieces, cause, eta, typical)[:, stratum])[0]
     weights = np.exp((eta * pieces.design.emphasis).clip(-_WIDEST, _WIDEST)) * outcome.counts
+    weights *= outcome.exposed_to(cause)
     exposure = np.array([grid.exposure(outcome[rows], weights[rows]) for rows in pieces.members])
-    exposure[~exposure.any(axis=1)] = grid.shift
     events = outcome.counts * (outcome.status == cause)
     by_knot = np.bincount(np.searchsorted(grid.middles, outcome.time), events, len(grid.knots))
+    # In a state that starts empty, so few are at risk early that one event would be a huge hazard.
+    is_held_at_first = not outcome.states or data.states.first[data.states.source[cause - 1]] > 0
+    early = _early(data.outcome, grid, by_knot, exposure) * is_held_at_first
+    # Where nobody was in the state, this centres the level's prior on the other strata's rate.
+    borrowed = exposure.sum(axis=0) * HALF_AN_EVENT / level_rate(data) / max(events.sum(), 1)
+    exposure[~exposure.any(axis=1)] = borrowed if outcome.is_multistate else grid.shift
     by_stratum, total = np.bincount(stratum, events), events.sum()
     return {
         "origins": _origins(
             data, cause, weights * (outcome.time - outcome.entry.clip(0)), by_stratum
         ).T,
         "exposure": exposure,
-        "early": _early(data.outcome, grid, by_knot, exposure),
+        "early": early,
         "sizes": by_stratum + by_stratum.mean() / 4 + 1,
         "shares": (by_knot[None] + 1 / len(by_knot)) / (total + 1),
     }
@@ -137,7 +151,7 @@ def _origins(data: SurvivalData, cause: int, risk: Array, events: Array) -> Arra
         stratum,
         (by_row + 1e-12 * by_row.mean() + 1e-300) * data.design.emphasis,
     )
-    seen = _among_events(data, cause, columns, np.vstack(stratum_means(data)))
+    seen = _among_events(data, cause, columns, np.vstack(stratum_means(data, cause)))
     return expected + np.average(seen - expected, 1, events + 1)[:, None]
 
 

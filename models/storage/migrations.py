@@ -129,4 +129,4 @@ def are_respelled_strata(stored: Sequence[str], current: Sequence[str]) -> bool:
 
 
 MIGRATIONS = {1: _from_1, 2: _from_2}
-"""Versions 4 to 6 added priors, and fields whose defaults are what earlier versions meant."""
+"""Later versions added priors, and fields whose defaults are what earlier versions meant."""

@@ -21,6 +21,7 @@ from ...core.data.formula.outcome_call import OutcomeCall
 from ...core.data.formula.parser import parse
 from ...core.data.formula.terms import Terms, kept_columns
 from ...core.data.outcomes import NO_ENTRY, Outcome
+from ...core.data.states import States
 from ...core.data.survival_data import SurvivalData
 from ...core.data.weighting import MOST_SUBJECTS, NEGLIGIBLE, Weighting
 from ...core.law import LAWS, Law
@@ -119,6 +120,8 @@ def _data(record: schema.Record, outcomes: Array, columns: Array) -> SurvivalDat
     counts = more.get("count", np.ones(outcomes.shape[1]))
     require(counts.min() >= NEGLIGIBLE and counts.sum() <= MOST_SUBJECTS, "its counts are wrong")
     outcome = replace(_outcome(record, *outcomes[:4]), counts=counts)
+    if record.states or record.moves or "state" in more:
+        outcome = _with_states(record, outcome, more.get("state", np.full(len(outcome), -1)))
     weighting = _weighting(record, more, terms)
     subject = _codes(outcomes[4], len(outcome), "subjects")
     positions = _codes(outcomes[5], LARGEST_EXACT, "positions")
@@ -146,7 +149,7 @@ def _weighting(record: schema.Record, more: dict[str, Array], terms: Terms) -> W
     if clusters is not None:
         clusters = _codes(clusters, len(clusters), "clusters")
         require(np.bincount(clusters) > 0, "its clusters are not numbered in turn")
-    return Weighting(record.counts, record.weights, weights, clusters)
+    return Weighting(record.counts, record.weights, weights, clusters, record.subject)
 
 
 def _codes(values: Array, count: int, name: str) -> Array:
@@ -177,6 +180,17 @@ def _outcome(
     entered = (entry >= 0) & (entry <= time) & (entry < upper)
     require(entered.all() or (entry == NO_ENTRY).all(), "its entry times are impossible")
     return Outcome(entry, time, upper, status, tuple(record.causes))
+
+
+def _with_states(record: schema.Record, outcome: Outcome, state: Array) -> Outcome:
+    states, count = States(tuple(record.states), tuple(record.moves)), len(record.states)
+    require(0 < len(record.moves) == len(record.causes), "its moves do not match its causes")
+    require([0 <= a < count > b >= 0 and a != b for a, b in record.moves], "its moves are wrong")
+    state, moved = _codes(state, count, "states").astype(np.int8), outcome.status > 0
+    require(states.source[outcome.status[moved] - 1] == state[moved], "a move has the wrong state")
+    require(np.isin(states.source, state[moved]), "a state is never left")
+    require((outcome.entry >= 0).all() and not outcome.has_intervals, "its moves lack times")
+    return replace(outcome, states=states, state=state)
 
 
 def _paths_reproduce(saved: schema.Paths | None, ours: schema.Paths | None) -> bool:

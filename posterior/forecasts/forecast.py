@@ -18,6 +18,7 @@ from ...samplers.seeds import generator_for
 from ..fit import Fit, FitLike, open_fit
 from ..plots.canvas import Ax, Plot
 from ..plots.counts import plot_counts
+from ..query import refuse_histories
 from .cohort import (
     ByRow,
     Cohort,
@@ -85,6 +86,7 @@ def forecast(
     """
     fit = open_fit(fit)
     outcome = fit.law.data.outcome
+    refuse_histories(fit.law.data, "A forecast")
     if "cluster" in fit.law.data.features:
         raise ValueError("A forecast must know how a cluster's events go together. Fit frailty().")
     if data is not None:

@@ -1,6 +1,7 @@
 """What all plots share: an ArviZ `PlotCollection` on Matplotlib, and one look."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,6 +27,7 @@ _SHARED = (
     "Kaplan–Meier",
     "Nelson–Aalen",
     "Aalen–Johansen",
+    "Ghosh–Lin",
     "Turnbull",
     "Cox estimate",
 )
@@ -91,14 +93,16 @@ def heading(is_prior: bool, prob: float, kind: str, note: str) -> str:
     return f"{'Prior' if is_prior else 'Posterior'} median, {100 * prob:g}% {kind} band\n{lines}"
 
 
-def legend(plot: Any, title: str = "") -> None:
+def legend(plot: Any, title: str = "", beside: bool = False) -> None:
+    """In the plot or, where that is full, `beside` its figure's panels."""
     handles, labels = plot.get_legend_handles_labels()
     entries = {
         (text, text if text in _SHARED else k): own
         for k, (own, text) in enumerate(zip(handles, labels, strict=True))
     }
     style = {"fontsize": "small", "title_fontsize": "small", "frameon": False, "alignment": "left"}
-    plot.legend(entries.values(), [text for text, _ in entries], title=title.strip(), **style)
+    place = partial(plot.figure.legend, loc="outside right center") if beside else plot.legend
+    place(entries.values(), [text for text, _ in entries], title=title.strip(), **style)
 
 
 def legend_for_all(axes: list[Any], ax: Ax) -> None:

@@ -61,14 +61,14 @@ def plot_hazard(
     log
         Whether the vertical axis is logarithmic, on which proportional hazards are parallel.
     """
-    query = plotted(fit, newdata, None, new_cluster)
+    query = plotted(fit, newdata, None, new_cluster, histories=True)
     refuse_many_curves(len(query.selection.labels))
     times = _times(query.fit, float(query.follow_up.max() if until is None else until))
     if until is not None:
         query.checked("until", times)
     functional = functionals.excess_hazard if excess else functionals.hazard
     draws = functional(query.fit, times, query.selection.unchecked())
-    collection, axes = _draw(list(_over_time(draws, until)), prob, ax)
+    collection, axes = _draw(query.fit, list(_over_time(draws, until)), prob, ax)
     _mark_time(query.fit, axes, draws, until)
     _finish(query.fit, axes, str(draws.name), prob, log, query.selection.note)
     return collection
@@ -106,7 +106,7 @@ def plot_hazard_ratio(
         refuse_many_curves(len(pairs.labels))
         times = _times(fit, float(pairs.selection.follow_up(fit).min() if until is None else until))
         draws = ratios_of(fit, pairs, times)
-        collection, axes = _draw(list(_over_time(draws, until)), prob, ax)
+        collection, axes = _draw(fit, list(_over_time(draws, until)), prob, ax)
         _mark_time(fit, axes, draws, until)
     else:
         if along not in numbers:
@@ -115,7 +115,7 @@ def plot_hazard_ratio(
         if "time" in draws.dims:
             raise ValueError("This ratio changes with time. Pass time= to plot it at one.")
         lines = _over_covariate(draws, pairs, along)
-        collection, axes = _draw(list(lines), prob, ax)
+        collection, axes = _draw(fit, list(lines), prob, ax)
         _mark_covariate(fit, axes, along, numbers[along])
     for plot in axes:
         plot.axhline(1, color="0.6", lw=0.8, zorder=0)
@@ -157,7 +157,7 @@ def _each(name: str, column: Any) -> list[str]:
     return [labels_of({name: column[[row]]}, 1)[0] for row in range(len(column))]
 
 
-def _draw(lines: list[_Line], prob: float, ax: Ax) -> tuple[Plot, Any]:
+def _draw(fit: Fit, lines: list[_Line], prob: float, ax: Ax) -> tuple[Plot, Any]:
     """A panel for each cause."""
     causes = lines[0][2]["cause"].values if "cause" in lines[0][2].dims else [None]
     size = 7.0 if len(causes) == 1 else 1.5 + 4.0 * len(causes), 4.0
@@ -168,7 +168,10 @@ def _draw(lines: list[_Line], prob: float, ax: Ax) -> tuple[Plot, Any]:
             plot.fill_between(at, *band(own, prob).values.T, **SHADE | {"color": color})
             plot.plot(at, posterior_median(own), color=color, lw=1.8, label=literal(name))
         if cause is not None:
-            plot.set_title(literal(f"cause {cause}"), fontsize="medium")
+            outcome = fit.law.data.outcome
+            plot.set_title(
+                literal(outcome.cause_names[outcome.causes.index(cause)]), fontsize="medium"
+            )
     return collection, axes
 
 

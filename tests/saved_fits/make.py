@@ -20,6 +20,7 @@ ARMS = ("leukemia", "Surv(weeks, relapse) ~ arm")
 GROUPS = ("melanoma", "Surv(days, status == 1) ~ ulc")
 CAUSES = ("melanoma", "CompetingRisks(days, status, censored=2) ~ ulc")
 CLUSTERS = ("kidney", "Surv(time, status) ~ sex + age + cluster(id)")
+MOVES = "Transition(tstart, tstop, state, next_state)"
 LIFE_TABLE = bs.LifeTable(
     {"age": [30, 60, 30], "prior": [0, 0, 10], "hazard": [0.01, 0.05, 0.02]}, year=365.25
 )
@@ -166,6 +167,27 @@ CASES = {
     "sticks_questions": (bs.models.stick_breaking, *GROUPS),
     "observable_questions": (bs.models.observable_dirichlet, *GROUPS),
     "family_questions": (partial(bs.models.beta_process, base="weibull"), *CAUSES),
+    "states": (partial(bs.models.beta_process, subject="id"), "myeloid", f"{MOVES} ~ trt"),
+    "states_smooth": (
+        partial(bs.models.smooth_hazard, subject="id"),
+        "myeloid",
+        f"{MOVES} ~ strata(trt)",
+    ),
+    "states_revisited": (
+        partial(bs.models.bayesian_bootstrap, subject="id"),
+        "bladder",
+        "Transition(start, stop, (id + enum) %% 2, (id + enum + event) %% 2) ~ strata(rx)",
+    ),
+    "repeats": (
+        partial(bs.models.bayesian_bootstrap, subject="id"),
+        "bladder",
+        "Surv(start, stop, event) ~ rx",
+    ),
+    "repeats_until_death": (
+        partial(bs.models.beta_process, subject="id"),
+        "bladder",
+        "CompetingRisks(start, stop, event * (1 + (enum == 4))) ~ rx + frailty(id)",
+    ),
 }
 MISREAD_IN_VERSION_2 = {
     "nested": "Surv(time, status) ~ karno %in% celltype",
@@ -182,10 +204,19 @@ FURTHER = {
 }
 
 
+def of_histories(name, fit, rows):
+    with silenced():
+        parts = [bs.state_occupancy(fit, [17, 400], rows), bs.time_in_state(fit, 400, rows)]
+        parts += [bs.mean_events(fit, 17, rows)] if name.startswith("repeats") else []
+    return np.concatenate([part.values.ravel() for part in parts])
+
+
 def answers(name, fit):
     rows = bs.datasets.load(CASES[name][1] if name in CASES else "veteran").iloc[[0, -1]]
     if name == "predictor":
         rows = bs.Predictor(fit["posterior"]["effect"] * xr.DataArray([-1, 1], dims="new"), rows)
+    if name.startswith(("states", "repeats")):
+        return of_histories(name, fit, rows.drop(columns="id"))
     parts = [bs.survival(fit, [5, 17], rows), bs.rmst(fit, 20), bs.quantile(fit, 0.1, rows)]
     parts += [curve(fit, [1000, 3000], rows) for curve in FURTHER.get(name, ())]
     if name == "outlier" or name.endswith("_questions"):  # where the question changes the prior

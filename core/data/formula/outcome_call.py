@@ -1,4 +1,4 @@
-"""The left side of a formula: `Surv`, `Interval` and `CompetingRisks`, checked in one place."""
+"""The left side of a formula: `Surv`, `Interval`, `CompetingRisks` and `Transition`."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -16,6 +16,7 @@ from ..rounding import merge_ties, merge_within, rounding_error
 from .gaps import missing_in, union
 from .interpreter import Interpreter, check_functions
 from .terms import factor_argument
+from .transitions import read_transitions
 from .tree import Call, Name, Node, columns_in
 
 _COUNTS = {
@@ -28,6 +29,7 @@ _COUNTS = {
     ("Surv", "interval2"): (2,),
     ("Interval", ""): (2, 3),
     ("CompetingRisks", ""): (2, 3),
+    ("Transition", ""): (4,),
 }
 """How many columns each form takes, by R's `type`."""
 _CODED_INTERVALS = {"left": {"0": 2, "1": 1}, "interval": {"0": 0, "1": 1, "2": 2, "3": 3}}
@@ -42,21 +44,22 @@ def _sounds_like_no_event(name: str) -> bool:
 
 
 class OutcomeCall:
-    """`arguments` are the times in order, and then the event or cause if there is one."""
+    """`arguments` are the times in order, and then any event, cause or states."""
 
     def __init__(self, call: Node) -> None:
         if not isinstance(call, Call):
             _refuse_form(call)
         self.form, keywords = call.function, dict(call.keywords)
-        option = keywords.pop("censored" if self.form == "CompetingRisks" else "type", None)
+        names_censoring = self.form in ("CompetingRisks", "Transition")
+        option = keywords.pop("censored" if names_censoring else "type", None)
         check_functions(*call.children)
         if option and columns_in(option):
             _refuse_form(call)
         given = option and Interpreter()(option, {})
         if not isinstance(given, str | int | float | None):
             _refuse_form(call)
-        self.censored = given if self.form == "CompetingRisks" else None
-        self.type = "" if self.form == "CompetingRisks" else str(given or "")
+        self.censored = given if names_censoring else None
+        self.type = "" if names_censoring else str(given or "")
         rest = list(call.args)
         slots = ("time", "time2", "event") if self.form == "Surv" else ()
         named = [keywords.pop(slot, None) or (rest.pop(0) if rest else None) for slot in slots]
@@ -69,7 +72,7 @@ class OutcomeCall:
             self.form, self.type = "Interval", ""
         self.names = [argument.text for argument in self.arguments]
         has_code = self.form != "Interval" and len(self.arguments) > 1
-        self.times = self.arguments[: -1 if has_code else None]
+        self.times = self.arguments[: 2 if self.form == "Transition" else -1 if has_code else None]
 
     @property
     def time_name(self) -> str:
@@ -79,6 +82,8 @@ class OutcomeCall:
     def missing(self, columns: Mapping[str, Column]) -> dict[str, Array]:
         """Masks of missing values by column. One open end of an interval is not missing."""
         needed = self.arguments[::2] if self.type == "interval" else self.arguments
+        # Rows without a next state may be the censored ones, and must not be dropped.
+        needed = needed[:-1] if self.form == "Transition" else needed
         parts = [missing_in(argument, columns) for argument in needed]
         if self.form != "Interval":
             return union(parts)
@@ -93,6 +98,18 @@ class OutcomeCall:
         names = [columns_in(argument) for argument in self.times[-2 if both else -1 :]]
         return {group[0] for group in names if len(group) == 1}
 
+    @property
+    def start_columns(self) -> list[str | None]:
+        """Those that are themselves a row's entry time and its state."""
+        nodes = [self.times[0] if len(self.times) > 1 else None]
+        nodes.append(self.arguments[2] if self.form == "Transition" else None)
+        return [node.name if isinstance(node, Name) else None for node in nodes]
+
+    def state_columns(self) -> set[str]:
+        """The columns that are themselves a row's state or its next."""
+        nodes = self.arguments[2:] if self.form == "Transition" else ()
+        return {node.name for node in nodes if isinstance(node, Name)}
+
     def read(
         self, columns: Mapping[str, Column], positions: Array, single: Collection[str] = ()
     ) -> Outcome:
@@ -101,11 +118,15 @@ class OutcomeCall:
         if self.form == "Interval":
             return self._intervals(times[-2], times[-1], positions, *times[:-2])
         status, causes = np.ones(len(positions), int), tuple[str, ...]()
-        if len(self.arguments) > 1:
-            codes = as_factor(Interpreter().rows(self.arguments[-1], columns))
-            if (codes.codes < 0).any():
-                where = rows_at(codes.codes < 0, positions)
-                raise ValueError(f"{self.names[-1]!r} has no value in {where}.")
+        states, state = None, np.zeros(0)
+        if self.form == "Transition":
+            now = factor_of(self.arguments[2], columns, positions)
+            advice = f" Where a row ends without a move, give it the value of {self.names[2]!r}."
+            later = factor_of(self.arguments[3], columns, positions, advice)
+            status, states, state = read_transitions(now, later, self.names[2:], self.censored)
+            causes = states.labels
+        elif len(self.arguments) > 1:
+            codes = factor_of(self.arguments[-1], columns, positions)
             self._refuse_censoring_flag(codes)
             if self.type in _CODED_INTERVALS:
                 return self._coded_intervals(times, codes, positions)
@@ -117,15 +138,10 @@ class OutcomeCall:
         if (late := entry > time).any():
             raise ValueError(
                 f"{self.names[1]!r} is before {self.names[0]!r} in {rows_at(late, positions)}. "
-                "The order is Surv(entry, exit, event); correct or remove those rows."
+                f"The order is {self.form}(entry, exit, …); correct or remove those rows."
             )
-        if (sudden := (entry == time) & (status > 0)).any():
-            raise ValueError(
-                f"{self.names[1]!r} equals {self.names[0]!r} for an event in "
-                f"{rows_at(sudden, positions)}, so the subject was never at risk. Give the true "
-                "earlier entry time, or use Surv(time, event) if all were at risk from the start."
-            )
-        return Outcome(entry, time, np.where(status > 0, time, np.inf), status, causes)
+        upper = np.where(status > 0, time, np.inf)
+        return Outcome(entry, time, upper, status, causes, states=states, state=state)
 
     def _read_times(self, columns: Mapping[str, Column], single: Collection[str]) -> list[Array]:
         def compute(node: Node, given: Mapping[str, Column]) -> Array:
@@ -263,6 +279,16 @@ class OutcomeCall:
         return Outcome(entry, np.maximum(left, entry), right, np.isfinite(right).astype(int))
 
 
+def factor_of(
+    node: Node, columns: Mapping[str, Column], positions: Array, advice: str = ""
+) -> pd.Categorical:
+    codes = as_factor(Interpreter().rows(node, columns))
+    if (codes.codes < 0).any():
+        where = rows_at(codes.codes < 0, positions)
+        raise ValueError(f"{node.text!r} has no value in {where}.{advice}")
+    return codes
+
+
 def _shown(codes: pd.Categorical) -> list[str]:
     return [repr(level) if is_text(codes) else label(level) for level in codes.categories]
 
@@ -270,7 +296,7 @@ def _shown(codes: pd.Categorical) -> list[str]:
 def _refuse_form(call: Node) -> NoReturn:
     raise ValueError(
         f"The outcome {shortened(call.text)!r} is not one of Surv(time), Surv(time, event), "
-        "Surv(entry, exit, event), Interval(left, right), Interval(entry, left, right) or "
-        "CompetingRisks(time, cause, censored=0), with columns as its arguments. Surv also takes "
-        "R's time=, time2=, event= and type=."
+        "Surv(entry, exit, event), Interval(left, right), Interval(entry, left, right), "
+        "CompetingRisks(time, cause, censored=0) or Transition(entry, exit, state, next_state), "
+        "with columns as its arguments. Surv also takes R's time=, time2=, event= and type=."
     )

@@ -80,6 +80,22 @@ def test_tables_that_the_kernels_could_not_survive(table, row, value, message):
         bs.survival(rewritten(fit, record | {"checksum": "mend"}), 5)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"moves": [[0, 1], [0, 2], [1, 9]]}, "moves are wrong"),
+        ({"moves": [[0, 1], [0, 2]]}, "moves do not match"),
+        ({"moves": [[0, 1], [0, 2], [2, 1]]}, "wrong state"),
+        ({"states": []}, "moves are wrong"),
+    ],
+)
+def test_damaged_states(change, message):
+    fit = xr.load_datatree(SAVED / "format_8" / "states.nc")
+    record = json.loads(fit["constant_data"]["bnpsurv_record_json"].item())
+    with pytest.raises(ValueError, match=f"The fit is damaged.*{message}"):
+        bs.state_occupancy(rewritten(fit, record | change), 5)
+
+
 def test_huge_tables_on_disk_are_not_loaded():
     fit, _ = load("gamma")
     tables = fit["constant_data"].to_dataset().drop_dims("bnpsurv_row")
