@@ -95,6 +95,27 @@ def _codes(column: Column) -> Array:
     return pd.factorize(column)[0]
 
 
+def _merged(selection: Selection) -> Selection:
+    """Equal rows as one, with their total weight."""
+    rows, curve, states = selection.rows, selection.curve, selection.states
+    parts = (
+        curve,
+        states,
+        rows.stratum,
+        rows.cluster,
+        rows.offset,
+        rows.design,
+        rows.inputs,
+        rows.matched,
+    )
+    table = pd.DataFrame(np.vstack([part for part in parts if part is not None]).T)
+    kind = table.groupby(list(table), sort=False, dropna=False).ngroup().to_numpy()
+    first = first_of_each(kind, np.arange(len(kind)))
+    curve, states = (own if own is None else own[first] for own in (curve, states))
+    weights = np.bincount(kind, selection.weights)
+    return replace(selection, rows=rows[first], curve=curve, weights=weights, states=states)
+
+
 def select_population(fit: Fit, population: Population) -> Selection:
     data, is_fitted = fit.law.data, population.data is None
     source: FrameLike = {}
@@ -143,7 +164,7 @@ def select_population(fit: Fit, population: Population) -> Selection:
     selection = Selection(rows, labels, curve, weights=(counts * weights / weights.max())[row])
     selection = replace(selection, states=None if states is None else states[row])
     if not population.as_sample:
-        return selection
+        return selection if fit.law.predictor.is_supplied else _merged(selection)
     if is_fitted and population.counts is None:
         return replace(selection, resampled=lambda draws, at: fit.law.resampled(draws, row[at]))
     units = Units(np.arange(len(counts)), counts.astype(float))
