@@ -39,8 +39,8 @@ def warn_without_events(data: SurvivalData) -> None:
 def warn_of_histories(data: SurvivalData, is_robust: bool = False) -> None:
     """Under a likelihood, the rows of a Transition need no subject: the Markov property holds."""
     outcome = data.outcome
-    is_linked = data.has_periods or data.design.clusters or data.weighting.clusters is not None
-    if not is_linked and (is_robust or not outcome.states) and outcome.looks_repeated:
+    is_grouped = data.design.clusters or data.weighting.clusters is not None
+    if not is_grouped and (is_robust or not outcome.states) and data.has_unlinked_events:
         warn(
             "Each late row starts where another stops, and some at an event, so they look like "
             "histories of the same subjects. Taken as independent, they give intervals that are "

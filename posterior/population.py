@@ -120,7 +120,7 @@ def select_population(fit: Fit, population: Population) -> Selection:
     data, is_fitted = fit.law.data, population.data is None
     source: FrameLike = {}
     if population.data is None:
-        if data.is_unlinked and (data.has_histories or data.outcome.looks_repeated):
+        if data.has_unlinked_events or (data.has_histories and data.is_unlinked):
             raise ValueError(_ONE_ROW_EACH)
         columns, kept = data.columns, np.full(len(data), True)
         firsts = data.outcome.first_and_last(data.subject)[0] if data.has_periods else None
@@ -161,8 +161,8 @@ def select_population(fit: Fit, population: Population) -> Selection:
                 fit, own | {k: v[curve[part]] for k, v in varied.items()}, len(row[part])
             )
     labels = labels_of(varied, curves) if varied else ["population"]
-    selection = Selection(rows, labels, curve, weights=(counts * weights / weights.max())[row])
-    selection = replace(selection, states=None if states is None else states[row])
+    shares, states = counts * weights / weights.max(), None if states is None else states[row]
+    selection = Selection(rows, labels, curve, weights=shares[row], states=states)
     if not population.as_sample:
         return selection if fit.law.predictor.is_supplied else _merged(selection)
     if is_fitted and population.counts is None:

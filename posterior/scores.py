@@ -112,7 +112,7 @@ def _of_histories(fit: Fit, edges: Array) -> Array:
         return by_subject(own)
     total = np.full((), -np.inf)
     for code, weight in tracked(
-        zip(NODE_CODES, LOG_WEIGHTS, strict=True), len(NODE_CODES), "Scoring"
+        zip(NODE_CODES, LOG_WEIGHTS.ravel(), strict=True), len(NODE_CODES), "Scoring"
     ):
         rows = replace(own.rows, cluster=np.full(len(data), code))
         with silenced():

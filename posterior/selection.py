@@ -118,10 +118,12 @@ def read_new_rows(
 
 def start_columns(fit: Fit, data: FrameLike) -> tuple[list[str], list[str]]:
     """New data's columns for the outcome's entry time and for its state, if it has them."""
-    names, call = Frame(spread_out(data)).names, OutcomeCall(fit.law.data.syntax.outcome)
-    is_history, is_multistate = fit.law.data.has_histories, fit.law.data.outcome.is_multistate
+    fitted = fit.law.data
+    if not fitted.has_histories:
+        return [], []
+    names, call = Frame(spread_out(data)).names, OutcomeCall(fitted.syntax.outcome)
     entry, state = ([name] if name and name in names else [] for name in call.start_columns)
-    return entry * is_history, state * is_multistate
+    return entry, state * fitted.outcome.is_multistate
 
 
 def states_in(

@@ -134,14 +134,11 @@ class ReferenceEvents:
     def _rates(self, stratum: int, cause: int) -> tuple[float, float, float]:
         """In a cause's state: its crude rate, that of all causes, and the stratum's events."""
         whole = self.data.outcome
-        rows = self.data.members[stratum][whole.exposed_to(cause)[self.data.members[stratum]]]
-        own = whole[rows if whole.exposure[rows].any() else whole.exposed_to(cause)]
+        group = whole[self.data.members[stratum]]
+        group = group[group.exposed_to(cause)]
+        own = group if group.exposure.any() else whole[whole.exposed_to(cause)]
         rate, events = own.crude_rate(), max(own.events.sum(), 0.5)
-        return (
-            rate * max(own.events_by_cause[cause - 1], 0.5) / events,
-            rate,
-            whole.events[rows].sum(),
-        )
+        return rate * max(own.events_by_cause[cause - 1], 0.5) / events, rate, group.events.sum()
 
     def for_visits(self, stratum: int, cause: int) -> tuple[float, float]:
         """A factor of the prior's weight, and a hazard to add to its base, where visits are brief.

@@ -13,8 +13,7 @@ NODES = np.arange(-5, 7.1, 0.4)
 """In sds, for the trapezium rule. They reach further up, where the rare events are."""
 NODE_CODES = -2 - np.arange(len(NODES))
 """What `Rows.cluster` has for a cluster whose frailty is at each node."""
-LOG_WEIGHTS = special.log_softmax(-(NODES**2) / 2)
-_LOG_WEIGHTS = LOG_WEIGHTS[:, None, None]
+LOG_WEIGHTS = special.log_softmax(-(NODES**2) / 2)[:, None, None]
 
 
 class AverageCurves(SmoothCurves):
@@ -31,7 +30,7 @@ class AverageCurves(SmoothCurves):
         return values.reshape(len(values), len(NODES), -1, *values.shape[2:])
 
     def _log_masses(self, times: Array) -> Array:
-        return _LOG_WEIGHTS + self._at_nodes(lambda own: own.log_survival_from(times))
+        return LOG_WEIGHTS + self._at_nodes(lambda own: own.log_survival_from(times))
 
     def _weighed(self, log_masses: Array, ask: Callable[[Curves], Array]) -> Array:
         shares = special.softmax(log_masses, axis=1)
@@ -69,7 +68,7 @@ class AverageCurves(SmoothCurves):
             lambda own: own.tally(Tally.OCCUPANCY, states, first, -1.0, np.array([start]))
         )
         present = (found * initial[:, None, :, None]).sum(axis=-1)
-        return self._weighed(_LOG_WEIGHTS + np.log(present + 1e-300), ask)
+        return self._weighed(LOG_WEIGHTS + np.log(present + 1e-300), ask)
 
     def only(self, kept: Array) -> "AverageCurves":
         return AverageCurves([part.only(kept) for part in self.parts])

@@ -75,7 +75,9 @@ class Design:
         most = min(most_coefficients, MOST_VALUES // len(positions))
         self._covariates = Covariates(terms, most, unequal)
         self._strata = {node.text: node for node in terms.special["strata"]}
-        groups = [self._groups(node, positions) for node in self._strata.values()]
+        groups = [
+            self._interpreter.factor(node, columns, positions) for node in self._strata.values()
+        ]
         self._levels = [group.categories.tolist() for group in groups]
         stratum, firsts = combine(groups) if groups else (np.zeros(len(positions), np.int64), [0])
         codes = np.array([group.codes[firsts] for group in groups]).reshape(-1, len(firsts))
@@ -83,7 +85,7 @@ class Design:
         self.strata = [self._stratum_label(codes) for codes in self._combinations]
         cluster, self.clusters = np.full(len(positions), -1), []
         for node in terms.special["frailty"]:
-            members = self._groups(node, positions)
+            members = self._interpreter.factor(node, columns, positions)
             cluster, self.clusters = members.codes.astype(np.int64), members.categories.tolist()
         design = self._matrix(columns, positions)
         self.coefficients, self.term_of = self._covariates.names, self._covariates.term_of
@@ -102,14 +104,6 @@ class Design:
             design, offset, stratum, cluster, inputs, matched, np.arange(len(positions))
         )
         self.has_covariates = bool(len(design) or len(inputs))
-
-    def _groups(self, node: Any, positions: Array) -> pd.Categorical:
-        groups = as_factor(self._interpreter.rows(node, self._columns))
-        if (groups.codes < 0).any():
-            raise ValueError(
-                f"{node.text!r} has no value in {rows_at(groups.codes < 0, positions)}."
-            )
-        return groups
 
     def _stratum_label(self, codes: tuple[int, ...]) -> str:
         parts = zip(self._strata, self._levels, codes, strict=True)

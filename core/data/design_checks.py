@@ -32,7 +32,7 @@ def refuse_doubtful_factors(terms: Terms, columns: Mapping[str, Column], counts:
                 f"Write strata({name}) if that is meant. "
                 f"Regression is in {supporting('regression')}."
             )
-    for node in (*terms.special["strata"], *terms.special["frailty"]):
+    for node in terms.special["strata"]:
         refuse_rounded_levels(node.text, interpreter.rows(node, columns))
     for node in terms.factors:
         is_plain = isinstance(node, Name) and isinstance(columns[node.name], pd.Categorical)

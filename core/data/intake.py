@@ -12,7 +12,8 @@ from ..numerics.messages import DataWarning, rows_at, warn
 from .columns import Column, refuse_rounded_levels, take
 from .design import Design
 from .design_checks import refuse_collinear, refuse_doubtful_factors, refuse_empty_periods
-from .formula.outcome_call import OutcomeCall, factor_of
+from .formula.interpreter import Interpreter
+from .formula.outcome_call import OutcomeCall
 from .formula.parser import Syntax, parse
 from .formula.pitfalls import refuse_doubtful_comparisons, refuse_misleading_terms
 from .formula.terms import Terms, factor_argument, kept_columns
@@ -161,7 +162,7 @@ def _groups(
     terms: Terms, job: str, columns: Mapping[str, Column], positions: Array
 ) -> Array | None:
     for node in terms.special[job]:
-        groups = factor_of(node, columns, positions)
+        groups = Interpreter().factor(node, columns, positions)
         refuse_rounded_levels(node.text, groups)
         return groups.codes.astype(np.int64)
     return None

@@ -155,6 +155,8 @@ class Outcome:
         return self._goes_on_after(self.status > 0)
 
     def _goes_on_after(self, chosen: Array) -> bool:
+        if not self.has_entry:
+            return False
         starts, entries = np.unique(self.entry[self.entry > 0], return_counts=True)
 
         def stopping(times: Array) -> Array:

@@ -81,14 +81,20 @@ class SurvivalData:
     def recurs(self) -> bool:
         """Whether a subject can have one event, or make one move, again."""
         outcome = self.outcome
+        if not outcome.is_multistate:
+            return bool(self.repeated)
         events = (self.subject * outcome.cause_count + outcome.status)[outcome.status > 0]
-        return bool(self.repeated) or (outcome.is_multistate and not pd.Index(events).is_unique)
+        return not pd.Index(events).is_unique
 
     @property
     def is_unlinked(self) -> bool:
         """Whether rows seem to continue one another, though nothing says whose they are."""
-        outcome = self.outcome
-        return not self.has_periods and (outcome.looks_split or outcome.looks_repeated)
+        return self.has_unlinked_events or (not self.has_periods and self.outcome.looks_split)
+
+    @cached_property
+    def has_unlinked_events(self) -> bool:
+        """The same, where some seem to go on after an event."""
+        return not self.has_periods and self.outcome.looks_repeated
 
     @cached_property
     def states(self) -> States:
@@ -187,16 +193,16 @@ class SurvivalData:
             sets = RiskSets(
                 outcome, self.rows.stratum[rows], len(self.strata), cause, breaks, weights
             )
-            found.append(sets.among(np.arange(len(self))[rows]))
+            found.append(sets.among(rows))
         return found
 
-    def at_risk_of(self, cause: int) -> tuple[Array | slice, Outcome]:
+    def at_risk_of(self, cause: int) -> tuple[Array, Outcome]:
         """The rows in the state that a cause leads out of, and their outcome.
 
         A stratum that has none lends a row that is never at risk, so that no stratum is empty.
         """
         if not self.outcome.is_multistate:
-            return slice(None), self.outcome
+            return np.arange(len(self)), self.outcome
         exposed, stratum = self.outcome.exposed_to(cause), self.rows.stratum
         lent = first_of_each(stratum, np.arange(len(self)))[np.bincount(stratum, exposed) == 0]
         rows = np.union1d(np.flatnonzero(exposed), lent)

@@ -72,11 +72,7 @@ def bernstein_von_mises(
         return Report(obstacles=[reason])
     exact = fit.group.attrs.get("route") == "exact"
     obstacles = unconverged([] if exact else problems_of(fit, largest_rhat=LARGEST_RHAT), fit.count)
-    if (
-        data.is_unlinked
-        and data.outcome.looks_repeated
-        and not (data.outcome.states or data.needs_robust_errors)
-    ):
+    if data.has_unlinked_events and not (data.outcome.states or data.needs_robust_errors):
         obstacles.append(
             "The rows look like repeated events of the same subjects, which the limit takes as "
             "independent. Refit with subject=."

@@ -39,9 +39,6 @@ class Coefficients(Term):
     def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
         add_product(eta, np.array(draws["beta"][:, self._of(cause)], float, order="C"), rows.design)
 
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        return {"beta": self.gradients(draws, rows, cause, by_row[None])["beta"][0]}
-
     def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
         slopes = np.zeros((len(by_row), len(self.names)))
         slopes[:, self._of(cause)] = dots(by_row, rows.design)

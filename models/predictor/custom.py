@@ -15,7 +15,7 @@ from ...core import schema
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import Variable
-from ...core.numerics.arrays import Array, Draws, count_of, select_draws
+from ...core.numerics.arrays import Array, Draws, count_of, select_draws, stacked
 from ...core.numerics.messages import rows_at
 from ...core.subclasses import Extensible, fields_of, rebuilt, saved_class
 from ...samplers.spec import Prior
@@ -133,7 +133,11 @@ class Custom(Term, Prior):
         values = self.term.value(own, *columns)
         eta += values[:, :-1] - values[:, -1:]
 
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+    def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+        each = enumerate(by_row)
+        return stacked([self._of_one(select_draws(draws, [k]), rows, own) for k, own in each])
+
+    def _of_one(self, draws: Draws, rows: Rows, by_row: Array) -> Draws:
         own, columns = self._arguments(draws, rows)
         return self.term.gradient(own, np.append(by_row, -by_row.sum()), *columns)
 

@@ -13,7 +13,7 @@ from ...core.data.columns import label
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED, Variable
-from ...core.numerics.arrays import Array, Draws, select_draws
+from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys, uniforms
 from ...samplers.spec import CompiledPrior, Prior
 from ..graph.priors import NotCentred, PositivePrior, normal_log_density
@@ -53,9 +53,6 @@ class Frailty(Term):
             eta[:, at_node] += draws["frailty_sd"][:, None] * nodes
         return eta
 
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        return select_draws(self.gradients(draws, rows, cause, by_row[None]), 0)
-
     def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
         (size,) = self.variables["frailty"].shape
         return {"frailty": np.array([np.bincount(rows.cluster, own, size) for own in by_row])}
@@ -84,9 +81,6 @@ class TerminalFrailty(Term):
         if cause in self.causes:
             power = draws[_POWER][:, self.causes.index(cause), None]
             eta += (power - 1) * self.frailty.of_rows(draws, rows)
-
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        return select_draws(self.gradients(draws, rows, cause, by_row[None]), 0)
 
     def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
         if cause not in self.causes:

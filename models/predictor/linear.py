@@ -11,7 +11,7 @@ import numpy as np
 from ...core.data.design import Rows, group_means
 from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED, Effects
-from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws, stacked
+from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws
 from ...core.numerics.messages import listing
 from ...samplers.spec import LIKELIHOOD, Prior
 
@@ -66,13 +66,8 @@ class Term(Effects, ABC):
         """Add its values to `eta`, which is (draw, row)."""
 
     @abstractmethod
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        """For one draw: a function's gradient in the variables, from that in the rows' η."""
-
     def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        """The same for all draws. `by_row` is (draw, row), and each result (draw, size)."""
-        each = enumerate(by_row)
-        return stacked([self.gradient(select_draws(draws, [k]), rows, cause, x) for k, x in each])
+        """A function's gradient in the variables, as (draw, size), from that in (draw, row) η."""
 
 
 type RowLikelihood = Callable[[Array, Draws, Array], Array]
@@ -142,7 +137,7 @@ class LinearPredictor(Effects):
             by_row = np.zeros(len(rows))
             total += likelihood(self.fitted(draws, cause), draws, by_row)[0]
             for term in self.terms:
-                for name, slope in term.gradient(draws, rows, cause, by_row).items():
+                for name, slope in term.gradients(draws, rows, cause, by_row[None]).items():
                     slopes[name] = slopes.get(name, 0.0) + np.ravel(slope)
         return total, slopes
 

@@ -25,8 +25,8 @@ class Supplied(Term):
     def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
         eta += draws["predictor"][:, rows.fitted] * (rows.fitted >= 0)
 
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        return {"predictor": np.bincount(rows.fitted, by_row)}
+    def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
+        return {"predictor": np.array([np.bincount(rows.fitted, own) for own in by_row])}
 
     def prior(self, choices: PriorChoices) -> Prior:
         return _InTheModel(choices.supplied)

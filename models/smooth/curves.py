@@ -19,7 +19,6 @@ from .hazards import (
     MOST_PANELS,
     PANEL,
     POWER,
-    VANISHED,
     Hazards,
     fill_table,
     last_before,
@@ -27,6 +26,7 @@ from .hazards import (
 )
 
 _NODES, _WEIGHTS = (np.array(np.polynomial.legendre.leggauss(4)) + np.array([[1], [0]])) / 2
+_VANISHED = 45.0
 _MOST_SHAPES = 200  # of curves under tv(), that are inverted one shape at a time
 
 
@@ -228,7 +228,7 @@ def _areas(
     j, step = last_before(own.knots, now), last_before(own.steps[START], own.age + now)
     for k in range(len(ends)):
         panels = 0
-        while now < ends[k] and fallen < VANISHED:
+        while now < ends[k] and fallen < _VANISHED:
             panels += 1
             if panels > MOST_PANELS + own.steps.shape[1]:
                 found[k:] = math.nan

@@ -13,7 +13,6 @@ from .grid import power_of
 INTENSITY, POWER, BEFORE = range(3)
 """The rows of a table by cause and knot. Intensities are hazards for each unit of log time."""
 PANEL = 0.7  # the most that a panel of a quadrature spans in log time, log hazard or log S
-VANISHED = 45.0
 MOST_PANELS = 100_000  # to each end; only absurd draws, as from a damaged file, need more
 _HIGHEST = 300.0  # of a log hazard in log time, so that its product with a weight is finite
 

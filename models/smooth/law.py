@@ -124,7 +124,7 @@ class SmoothLaw(Law):
             varying, stratum = data.rows.design[self._varying][:, chosen], data.rows.stratum[chosen]
             # In this order the compiled loops read their memory in turn.
             order = np.lexsort((own.time, *varying[::-1], stratum))
-            places = np.arange(len(data))[chosen][order]
+            places = chosen[order]
             rows, covariates = self._apart(data.rows[places], cause)
             parts = lay_out(
                 self.grid, own[order], cause, rows.stratum, covariates, background[places]

@@ -43,9 +43,6 @@ class Wandering(Term):
     def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
         pass
 
-    def gradient(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
-        return {}
-
     def gradients(self, draws: Draws, rows: Rows, cause: int, by_row: Array) -> Draws:
         return {}
 

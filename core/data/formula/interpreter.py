@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from ...numerics.arrays import Array
-from ...numerics.messages import shortened
-from ..columns import Column, is_flag, match_levels
+from ...numerics.messages import rows_at, shortened
+from ..columns import Column, as_factor, is_flag, match_levels
 from .factors import FACTORS, State
 from .functions import BINARY, ROW_BY_ROW, UNARY
 from .transforms import TRANSFORMS
@@ -101,6 +101,16 @@ class Interpreter:
                 f"{shortened(node.text)!r} must give one value for each row, not {examples(value)}."
             )
         return value
+
+    def factor(
+        self, node: Node, columns: Mapping[str, Column], positions: Array, advice: str = ""
+    ) -> pd.Categorical:
+        """The same as levels, of which each row must have one."""
+        levels = as_factor(self.rows(node, columns))
+        if (levels.codes < 0).any():
+            where = rows_at(levels.codes < 0, positions)
+            raise ValueError(f"{node.text!r} has no value in {where}.{advice}")
+        return levels
 
     def _call(self, node: Call, columns: Mapping[str, Column]) -> Value:
         function, is_new = FUNCTIONS[node.function], node.source not in self._states

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...numerics.arrays import Array
 from ...numerics.messages import DataWarning, listing, rows_at, shortened, warn
-from ..columns import Column, as_factor, as_numbers, is_text, label
+from ..columns import Column, as_numbers, is_text, label
 from ..outcomes import MOST_CAUSES, NO_ENTRY, Outcome
 from ..rounding import merge_ties, merge_within, rounding_error
 from .gaps import missing_in, union
@@ -120,13 +120,13 @@ class OutcomeCall:
         status, causes = np.ones(len(positions), int), tuple[str, ...]()
         states, state = None, np.zeros(0)
         if self.form == "Transition":
-            now = factor_of(self.arguments[2], columns, positions)
+            now = Interpreter().factor(self.arguments[2], columns, positions)
             advice = f" Where a row ends without a move, give it the value of {self.names[2]!r}."
-            later = factor_of(self.arguments[3], columns, positions, advice)
+            later = Interpreter().factor(self.arguments[3], columns, positions, advice)
             status, states, state = read_transitions(now, later, self.names[2:], self.censored)
             causes = states.labels
         elif len(self.arguments) > 1:
-            codes = factor_of(self.arguments[-1], columns, positions)
+            codes = Interpreter().factor(self.arguments[-1], columns, positions)
             self._refuse_censoring_flag(codes)
             if self.type in _CODED_INTERVALS:
                 return self._coded_intervals(times, codes, positions)
@@ -277,16 +277,6 @@ class OutcomeCall:
                     "The order is Interval(entry, left, right), and an event must follow the entry."
                 )
         return Outcome(entry, np.maximum(left, entry), right, np.isfinite(right).astype(int))
-
-
-def factor_of(
-    node: Node, columns: Mapping[str, Column], positions: Array, advice: str = ""
-) -> pd.Categorical:
-    codes = as_factor(Interpreter().rows(node, columns))
-    if (codes.codes < 0).any():
-        where = rows_at(codes.codes < 0, positions)
-        raise ValueError(f"{node.text!r} has no value in {where}.{advice}")
-    return codes
 
 
 def _shown(codes: pd.Categorical) -> list[str]:
