@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .curves.interface import Tally
-from .curves.steps import LARGEST_JUMP, Jumps, StepCurves, merge
+from .curves.jumps import LARGEST_JUMP, Jumps, merge
+from .curves.steps import StepCurves
 from .data.frames import FrameLike
 from .data.histories import starting_shares
 from .data.intake import Missing, read

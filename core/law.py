@@ -11,7 +11,7 @@ import numpy as np
 from . import schema
 from .bases.distributions import Base
 from .curves.interface import CurveRequest, Curves
-from .curves.steps import Jumps
+from .curves.jumps import Jumps
 from .data.design import Rows
 from .data.support import supporting
 from .data.survival_data import SurvivalData
@@ -296,10 +296,10 @@ class GibbsLaw(Law):
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
         return 4 * sum(values[0, 0].size for values in draws.values() if values.ndim > 1)
 
-    def sweeps(self, most: float) -> int:
+    def sweeps(self, most: float, rows_for_six: int = 1200) -> int:
         """Sweeps to a draw. Intervals leave more to impute as rows grow, up to `most` times six."""
         rows = self.data.sizes.max() * self.data.outcome.has_intervals
-        return round(6 * np.clip(rows / 1200, 1, most))
+        return round(6 * np.clip(rows / rows_for_six, 1, most))
 
     def derive(self, name: str, draws: Draws) -> Array:
         raise NotImplementedError

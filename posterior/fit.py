@@ -1,5 +1,6 @@
 """A result of sampling, opened: its law, rebuilt from the record, and its draws as arrays."""
 
+import weakref
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from ..models.storage.reader import decode, read_record, read_tables, reading, r
 
 _MOST_VALUES = 1_000_000_000
 _SAMPLE_DIMS = ("chain", "draw")
+_LAST_OPENED: dict[tuple[int, str], Law] = {}
 
 
 @dataclass(frozen=True)
@@ -73,10 +75,12 @@ def open_fit(fit: FitLike, law: Law | None = None) -> Fit:
     if isinstance(fit, Fit):
         return fit
     constants = _constants(fit)
-    record = read_record(constants[schema.RECORD_TEXT].item())
+    record = read_record(text := constants[schema.RECORD_TEXT].item())
     stored = (_one_copy(constants, name) for name in (schema.OUTCOME, schema.COLUMNS))
     tables = read_tables(record, *stored)
-    law = law or decode(record, *tables)
+    law = (
+        law or _LAST_OPENED.get((id(fit), text)) or _remembered(fit, text, decode(record, *tables))
+    )
     name = "posterior" if "posterior" in fit.children else "prior"
     group = _with_all_variables(group_of_fit(fit, name), constants, law)
     _require_whole(group, law, record.format)
@@ -85,6 +89,19 @@ def open_fit(fit: FitLike, law: Law | None = None) -> Fit:
     if name == "posterior":
         law.check_draws(draws)
     return Fit(law, group, draws, name == "prior", record.notes, fit, record.marginals)
+
+
+def _remembered(fit: xr.DataTree, text: str, law: Law) -> Law:
+    """Keep the law for the next question, until the fit is gone or another is opened.
+
+    A class of the user's may be redefined by then, and must be checked again.
+    """
+    _LAST_OPENED.clear()
+    if '"subclass"' in text:
+        return law
+    _LAST_OPENED[key := (id(fit), text)] = law
+    weakref.finalize(fit, _LAST_OPENED.pop, key, None)
+    return law
 
 
 def _constants(fit: object) -> xr.Dataset:

@@ -22,12 +22,14 @@ from ..core.law import Law
 from ..core.numerics.arrays import Array, Times
 from ..core.numerics.messages import DataWarning, PriorWarning, listing, warn
 from .each_given import for_each_given
+from .evaluate import Batch
 from .fit import FitLike, open_fit
 from .newdata import NewData, select
 from .query import Given, Query
 from .selection import Selection
 from .tallies import Tallied
 
+_FEWEST_INTERPOLATED_TIMES = 4
 _STEEPEST_DISCOUNT = np.log(100)
 
 
@@ -38,7 +40,13 @@ def _over_times(
     exact = query.snapped(asked)
     depth = VANISHED if name == "survival" else np.inf
     request = CurveRequest(query.start, float(exact.max()), depth)
-    return query.result(name, request, lambda own: compute(own, exact), times, time=asked, **more)
+    # Λ of a curve with jumps takes a walk along them. The rest are quick for each row and time.
+    is_walked = name == "cumulative_hazard" and not query.fit.law.has_density
+    is_wide = query.selection.averages and len(exact) >= _FEWEST_INTERPOLATED_TIMES
+    kinds = query.alike if is_walked or is_wide else None
+    return query.result(
+        name, request, lambda own, _: compute(own, exact), times, kinds, time=asked, **more
+    )
 
 
 def _surviving(query: Query, curves: Curves, times: Array) -> Array:
@@ -178,11 +186,11 @@ def cure_fraction(fit: FitLike, newdata: NewData = None, *, given: Given = None)
     if not query.fit.is_prior and (doubt := query.fit.law.doubt_past_follow_up(query.fit.draws)):
         warn(doubt, PriorWarning)
 
-    def compute(curves: Curves) -> Array:
+    def compute(curves: Curves, _: Batch) -> Array:
         return _surviving(query, curves.without_background(), np.array([np.inf]))
 
     result = query.result(
-        "cure_fraction", CurveRequest(query.start, np.inf), compute, 0, time=[np.inf]
+        "cure_fraction", CurveRequest(query.start, np.inf), compute, 0, None, time=[np.inf]
     )
     return result.drop_vars("time")
 
@@ -195,11 +203,11 @@ def quantiles_of(query: Query, q: ArrayLike) -> xr.DataArray:
     falls = -np.log1p(-levels)
     until = max(float(query.follow_up.max()), query.start)
 
-    def compute(curves: Curves) -> Array:
+    def compute(curves: Curves, _: Batch) -> Array:
         return curves.crossing(query.log_survival_at_start(curves) - falls[None, None])
 
     request = CurveRequest(query.start, until, float(falls.max()) + 1e-6, search=True)
-    return query.result("quantile", request, compute, q, q=levels)
+    return query.result("quantile", request, compute, q, None, q=levels)
 
 
 def _warn_of_late_quantiles(query: Query, times: xr.DataArray) -> xr.DataArray:
@@ -267,15 +275,14 @@ def rmst(
         )
     ends, index = np.unique(query.snapped(query.checked("tau", asked)), return_inverse=True)
 
-    def compute(curves: Curves) -> Array:
+    def compute(curves: Curves, _: Batch) -> Array:
         query.log_survival_at_start(curves)
         start = query.entry
-        return (curves.discounted_area(start, ends, rate) if rate else curves.area(start, ends))[
-            ..., index
-        ]
+        areas = curves.discounted_area(start, ends, rate) if rate else curves.area(start, ends)
+        return areas.take(index, axis=2)
 
     request = CurveRequest(query.start, ends[-1], VANISHED)
-    return query.result("rmst", request, compute, tau, tau=asked)
+    return query.result("rmst", request, compute, tau, query.alike, tau=asked)
 
 
 @for_each_given

@@ -87,7 +87,7 @@ def curves_on_a_grid(
     if not fit.law.has_lifetime:
         query = Query(fit, selection.unchecked(), None, histories=True)
         tallied = in_states(query, Tally.OCCUPANCY, None) if last else counted(query, None, None)
-        job = tallied.job(times, slice(None))
+        job = tallied.job(times, np.arange(len(times)))
     width = len(times) * (len(data.states) if last else 1)
     values = evaluate(fit, selection, job[0], width, job[1], progressbar, cores)
     return fit.label(values, shown_curve(fit.law), curve=selection.labels, time=times, **last)

@@ -13,7 +13,7 @@ from ..core.data.frames import Frame, FrameLike
 from ..core.data.histories import starting_rows
 from ..core.data.outcomes import Outcome
 from ..core.data.weighting import Units, first_of_each, read_amounts
-from ..core.numerics.arrays import Array
+from ..core.numerics.arrays import Array, codes_of
 from .fit import Fit
 from .selection import (
     Selection,
@@ -108,8 +108,7 @@ def _merged(selection: Selection) -> Selection:
         rows.inputs,
         rows.matched,
     )
-    table = pd.DataFrame(np.vstack([part for part in parts if part is not None]).T)
-    kind = table.groupby(list(table), sort=False, dropna=False).ngroup().to_numpy()
+    kind = codes_of(np.vstack([part for part in parts if part is not None]))
     first = first_of_each(kind, np.arange(len(kind)))
     curve, states = (own if own is None else own[first] for own in (curve, states))
     weights = np.bincount(kind, selection.weights)

@@ -19,7 +19,6 @@ from .evaluate import Batch, evaluate
 from .fit import Fit, FitLike, open_fit
 from .newdata import NewData, select
 
-type OfCurves = Callable[[Curves], Array]
 type OfBatch = Callable[[Curves, Batch], Array]
 type Given = ArrayLike | None
 
@@ -90,18 +89,24 @@ class Query:
     def log_survival_at_start(self, curves: Curves) -> Array:
         return np.zeros(()) if self.given is None else curves.log_survival_given(self.given)
 
+    @property
+    def alike(self) -> Array:
+        """The `kinds` of `evaluate`, for a question that is the same for every row."""
+        return np.zeros(len(self.selection.rows), np.int64)
+
     def result(
-        self, name: str, request: CurveRequest, compute: OfCurves, asked: Any, **coords: Any
+        self,
+        name: str,
+        request: CurveRequest,
+        compute: OfBatch,
+        asked: Any,
+        kinds: Array | None,
+        **coords: Any,
     ) -> xr.DataArray:
         """Run the query. The first of `coords` is dropped if `asked` was one number."""
-        return self.by_batch(name, request, lambda own, _: compute(own), asked, **coords)
-
-    def by_batch(
-        self, name: str, request: CurveRequest, compute: OfBatch, asked: Any, **coords: Any
-    ) -> xr.DataArray:
         width = int(np.prod([len(labels) for labels in coords.values()]))
         request = replace(request, given=self.given)
-        values = evaluate(self.fit, self.selection, request, width, compute)
+        values = evaluate(self.fit, self.selection, request, width, compute, kinds=kinds)
         result = self.fit.label(values, name, curve=self.selection.labels, **coords)
         result = result.assign_coords(follow_up=("curve", self.follow_up))
         is_scalar = asked is not None and np.ndim(asked) == 0

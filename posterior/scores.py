@@ -12,20 +12,23 @@ from scipy import special
 
 from ..core.curves.clusters import LOG_WEIGHTS, NODE_CODES
 from ..core.curves.interface import CurveRequest, Curves
+from ..core.curves.interpolation import Grid
 from ..core.data.histories import spells
 from ..core.data.outcomes import NO_ENTRY, Outcome
 from ..core.data.survival_data import SurvivalData
 from ..core.data.weighting import first_of_each
-from ..core.numerics.arrays import Array, counted_quantile
+from ..core.numerics.arrays import Array, codes_of, counted_quantile
 from ..core.numerics.messages import DataWarning, silenced, warn
 from ..core.numerics.progress import tracked
 from .evaluate import Batch, evaluate
 from .fit import Fit, flat, group_of_fit, open_fit
 from .newdata import own_rows
+from .pooling import pieces
 from .selection import Selection
 
 _MOST_BINS, _EVENTS_PER_BIN = 10, 15
 _LEAST_CHANCE = 1e-300
+_FEWEST_TOGETHER, _TOLERANCE, _LEAST_INTERPOLATED = 8, 1e-9, 1e-3
 _DIGEST = "footing"  # the attribute's name in saved fits
 _MOST_REPEATED = 5_000  # subjects that counts may add to a table of draws
 _MOST_COMPARED = 20_000_000  # the same, to one number each
@@ -143,8 +146,10 @@ def log_probabilities(
         survived = logs[..., -2] - logs[..., 0] if outcome.has_entry else logs[..., 0]
         passed = logs[..., -2] - logs[..., -1]
         if outcome.causes:
-            by_cause = curves.incidence(middle[rows], end[rows, None])[:, :, 0]
-            inside = by_cause[:, np.arange(len(rows)), cause[subject[rows]]]
+            inside, own = np.zeros(passed.shape), np.flatnonzero(end[rows] > middle[rows])
+            if len(own):
+                asked = (x[rows[own]] for x in (middle, end, cause[subject], outcome.state))
+                inside[:, own] = _incidences(curves.part(own), *asked)
         else:
             inside = -np.expm1(-passed)
         if is_split:
@@ -162,6 +167,34 @@ def log_probabilities(
         survived[:, who] += own[..., 0]
         passed[:, who] += own[..., 1]
     return survived + np.log(np.where(np.isfinite(opens), np.maximum(chance, _LEAST_CHANCE), 1.0))
+
+
+def _incidences(curves: Curves, starts: Array, ends: Array, causes: Array, states: Array) -> Array:
+    """Of each curve's own cause in its own interval, as (draw, curve). Most share an interval."""
+    kinds, found = codes_of([starts, ends, states]), []
+    is_common = np.bincount(kinds) >= _FEWEST_TOGETHER
+    if len(rest := np.flatnonzero(~is_common[kinds])):
+        found.append((rest, curves.part(rest).incidence(starts[rest], ends[rest, None])[:, :, 0]))
+    for rows in (np.flatnonzero(kinds == kind) for kind in np.flatnonzero(is_common)):
+        own, start, end = curves.part(rows), starts[rows[0]], ends[rows[:1]]
+
+        def compute(some: Curves, _: Array, start: float = start, end: Array = end) -> Array:
+            return some.incidence(start, end)[:, :, 0]
+
+        request = CurveRequest(max(start, 0.0), end[0])
+        for piece in pieces(
+            own, kinds[rows], request, compute, curves.causes, len(rows), _TOLERANCE
+        ):
+            values, chosen = piece.values(), piece.chosen
+            least = values[:, np.arange(len(chosen)), causes[rows[chosen]]].min(axis=0)
+            # The log of a small chance needs more digits than the interpolation has.
+            if isinstance(piece.found, Grid) and (is_small := least < _LEAST_INTERPOLATED).any():
+                values[:, is_small] = compute(own.part(chosen[is_small]), chosen)
+            found.append((rows[chosen], values))
+    result = np.empty((len(found[0][1]), len(starts)))
+    for rows, values in found:
+        result[:, rows] = values[:, np.arange(len(rows)), causes[rows]]
+    return result
 
 
 def _outcome_digest(data: SurvivalData, edges: Array) -> str:

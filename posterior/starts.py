@@ -41,6 +41,12 @@ class StartingMix:
         self.totals = sparse.csr_array(entries, (count * self.size, len(state)), float)
         self.prior = np.tile(np.greater(data.states.first, 0) * _HALF_A_SUBJECT, count)
 
+    @property
+    def kinds(self) -> Array:
+        """Equal codes for rows that start alike."""
+        named = self.selection.states
+        return self.pool if named is None else np.where(named >= 0, -1 - named, self.pool)
+
     def of(self, batch: Batch) -> Array:
         """As (draw, row, state)."""
         law, draws = self.fit.law, select_draws(self.fit.draws, batch.draws)

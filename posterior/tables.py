@@ -72,7 +72,8 @@ def summary(
     Subjects and events are counted by curve where the curves are those of groups in the data, and
     otherwise by stratum. Competing risks add each cause's events, incidence and time lost. An
     average curve has no median. With repeated events or several states, the mean count, the
-    occupancies and the times in the states take the place of the median, S(t) and RMST.
+    occupancies and the times in the states take the place of the median, S(t) and RMST. Matched
+    sets have curves only if some are asked for, by `newdata`, `tau`, `times` or `given`.
 
     Parameters
     ----------
@@ -86,6 +87,8 @@ def summary(
         As in `state_occupancy`.
     """
     fit = open_fit(fit)
+    if fit.law.data.is_matched and all(own is None for own in (newdata, tau, times, given, state)):
+        return _table([*_hazard_ratios(fit, prob), _totals(fit)], prob)
     histories = fit.law.data.has_histories
     query = Query(fit, as_plotted(fit, newdata, not fit.law.data.repeated), given, histories)
     selection = query.selection
@@ -110,6 +113,10 @@ def summary(
             parts.append(
                 rows_of(f"difference in {quantity}", contrast(draws, base), prob, selection.note)
             )
+    return _table(parts, prob)
+
+
+def _table(parts: list[pd.DataFrame], prob: float) -> Summary:
     table = pd.concat(parts).set_index(["quantity", "of"])
     table = table[["estimate", "lower", "upper", *[_BENEFIT] * (_BENEFIT in table), "text"]]
     return Summary(table.rename_axis(columns=f"median ({100 * prob:g}% interval)"))
@@ -231,6 +238,19 @@ def _counts(query: Query) -> Iterator[pd.DataFrame]:
         note = " in the fitted data" * query.selection.averages
         text = [amount(value).replace(",", "") + note for value in values]
         yield pd.DataFrame({"quantity": name, "of": list(groups), "estimate": values, "text": text})
+
+
+def _totals(fit: Fit) -> pd.DataFrame:
+    data = fit.law.data
+    counts = {
+        "strata": len(data.strata),
+        "rows" if data.is_unlinked else "subjects": data.subject_counts.sum().item(),
+        "events": data.outcome.events.sum().item(),
+    }
+    text = [amount(value).replace(",", "") for value in counts.values()]
+    return pd.DataFrame(
+        {"quantity": list(counts), "of": "all", "estimate": counts.values(), "text": text}
+    )
 
 
 def subjects_among(fit: Fit, rows: Array) -> float:

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -56,7 +57,11 @@ class Tallied:
         return replace(self, query=query)
 
     def _shown(self, values: Array) -> Array:
-        return values if self.columns is None else np.einsum("...s,sc->...c", values, self.columns)
+        if self.columns is None:
+            return values
+        return (values.reshape(-1, len(self.columns)) @ self.columns).reshape(
+            *values.shape[:-1], -1
+        )
 
     def over(self, name: str, times: Any, **last: list[str]) -> xr.DataArray:
         """The draws, at `times` or up to them. `last` labels the columns, if there are several."""
@@ -69,22 +74,29 @@ class Tallied:
         ends, index = np.unique(query.snapped(asked), return_inverse=True)
         request, compute = self.job(ends, index)
         coords = {"tau" if is_area else "time": asked} | last
-        return query.by_batch(name, request, compute, times, **coords)
+        kinds = self._mix.kinds if self._mix else query.alike
+        return query.result(name, request, compute, times, kinds, **coords)
 
-    def job(self, ends: Array, index: Array | slice) -> tuple[CurveRequest, OfBatch]:
+    @cached_property
+    def _mix(self) -> StartingMix | None:
+        return StartingMix(self.query.fit, self.query.selection) if self.initial is None else None
+
+    def job(self, ends: Array, index: Array) -> tuple[CurveRequest, OfBatch]:
         """What `evaluate` needs, for some of these sorted times."""
-        query = self.query
-        mix = StartingMix(query.fit, query.selection) if self.initial is None else None
+        query, mix = self.query, self._mix
 
         def compute(curves: Curves, batch: Batch) -> Array:
             if self.states.is_one_step:
                 query.log_survival_at_start(curves)
             initial: Any = mix.of(batch) if mix else self.initial
             found = curves.tally(self.want, self.states, initial, query.entry, ends)
-            return self._shown(found)[:, :, index]
+            return self._shown(found).take(index, axis=2)
 
         depth = VANISHED if self.states.is_one_step else np.inf
-        return CurveRequest(query.start, ends[-1], depth, of_visits=self.of_visits), compute
+        unit = ends[-1] if self.want == Tally.TIME else 1.0
+        return CurveRequest(
+            query.start, ends[-1], depth, of_visits=self.of_visits, unit=unit
+        ), compute
 
     def _initial_of(self, row: int) -> Array | None:
         selection = self.query.selection

@@ -19,6 +19,7 @@ _WARM_UP = 20
 _MOST_RESCALING = 100.0
 _MOST_ROUNDS = 8
 _LEAST_EFFICIENCY = 0.2
+_MOST_REFITTED = 30  # parameters; for more, the pilots say too little to mend a poor proposal
 _LARGEST_WEIGHT = 8.0  # in mean weights, per step of the chain between draws
 _TRIES, _HEAVY_TAILS = 4, 4.0
 
@@ -101,6 +102,8 @@ def sample(
             return None
         weights = _weights(log_weight)
         efficiency = 1 / np.mean(weights**2)
+        if size > _MOST_REFITTED and efficiency < _LEAST_EFFICIENCY:
+            return None
         if efficiency > (0.85, 0.85, 0.6, 0.0)[attempt]:
             break
         if attempt:

@@ -16,7 +16,7 @@ from .log_density import LogDensity
 from .shrunk_target import ShrunkTarget
 from .spec import CompiledPrior, ModelSpec, ShrunkPrior
 
-_BATCH_ROWS = 200_000
+_BATCH_ROWS = 400_000
 _SWEEPS_PER_TASK = 10
 
 
@@ -64,7 +64,7 @@ class _Target:
                 return self.law.log_likelihood(select_draws(values, part))
 
         # A few draws at a time share each pass over the design matrix, and the scratch memory.
-        parts = batches(len(points), max(_BATCH_ROWS // len(self.law.data.in_periods), 8))
+        parts = batches(len(points), max(_BATCH_ROWS // len(self.law.data.in_periods), 3))
         results = in_threads(evaluate, parts, self.run.cores)
         total = np.concatenate(list(tracked(results, len(parts), "Sampling", self.run.progressbar)))
         return np.nan_to_num(total + self._log_prior(points), nan=-np.inf, neginf=-np.inf)
@@ -94,7 +94,7 @@ class _Target:
 
 
 def sample_directly(spec: ModelSpec, run: Run) -> Sampled | None:
-    """None where NUTS is needed."""
+    """None where a prior needs PyMC's samplers, or no point of positive density was found."""
     if isinstance(spec.law, GibbsLaw):
         return _sample_gibbs(spec, spec.law, run)
     priors = [prior for prior in spec.priors if isinstance(prior, CompiledPrior)]
@@ -114,7 +114,7 @@ def sample_directly(spec: ModelSpec, run: Run) -> Sampled | None:
     )
     chains = next(filter(None, tries), None)
     if not chains:
-        return None
+        return _sample_hamiltonian(spec.law, priors, [], seeds, run)
     stats = {"lp": chains.log_density, "log_weight": chains.log_weight, "accepted": chains.accepted}
     return Sampled("independence", target.values(chains.points) | seeds, stats)
 

@@ -131,10 +131,12 @@ def fit_map(
         step = forward(found, np.zeros((1, len(point) + len(groups))))[0][0, : len(point)] - point
         step[: len(start)] *= ~standardised
         trials = point + np.outer(_SHARES, step)
-        penalty = trials[:, len(start) :] ** 2 @ np.repeat(np.exp(-2 * log_sds), sizes)
+        penalty = trials[:, len(start) :] ** 2 @ np.repeat(
+            np.exp(-2 * log_sds), np.array(sizes, int)
+        )
         values = np.fmax(density(trials)[0] - 0.5 * penalty, -np.inf)
         point = trials[np.argmax(values)]
-        if values.max() - values[-1] < 0.1 and moved.max() < 0.2:
+        if values.max() - values[-1] < 0.1 and moved.max(initial=0) < 0.2:
             break
     return found
 
@@ -152,7 +154,8 @@ def _map_at(
     values, vectors = np.linalg.eigh(among / np.outer(unit, unit))
     root = (vectors / np.sqrt(np.abs(values).clip(1e-8))) @ vectors.T / unit[:, None]
     whitened, ascent = root.T @ cross, root.T @ (slope[:others] * ~standardised)
-    effects, pull, at, parts = point[others:], slope[others:] - ascent @ whitened, 0, []
+    effects, pull, at = point[others:], slope[others:] - ascent @ whitened, 0
+    parts: list[tuple[Array, ...]] = [(np.zeros(0),) * 4]  # there may be no group
     for group, log_sd in zip(groups, log_sds, strict=True):
         own, shape = slice(at, at + group.pieces * group.width), (group.pieces, group.width)
         # One difference serves all the pieces. Alternating signs cancel what relates them.
@@ -176,12 +179,14 @@ def _map_at(
         at = own.stop
     shear = -root @ whitened
     rotations, information, linear, log_sd = map(np.concatenate, zip(*parts, strict=True))
-    rises = np.gradient([group.log_prior for group in groups], LOG_SDS, axis=1)
+    rises = np.gradient(
+        np.reshape([group.log_prior for group in groups], (-1, len(LOG_SDS))), LOG_SDS, axis=1
+    )
     return Map(
         point[:others] + root @ ascent - shear @ effects,
         np.ascontiguousarray(root),
         shear,
-        np.array([group[:2] for group in groups]),
+        np.array([group[:2] for group in groups], np.int64).reshape(-1, 2),
         rotations,
         information,
         linear,

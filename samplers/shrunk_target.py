@@ -1,4 +1,4 @@
-"""A law's posterior as Hamiltonian Monte Carlo sees it, where some of its priors shrink effects."""
+"""A law's posterior as Hamiltonian Monte Carlo sees it, where priors may shrink effects."""
 
 import math
 import time

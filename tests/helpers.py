@@ -87,8 +87,8 @@ def tied_rows(count, delayed, strata=1, digits=0):
 
 
 def with_gradient(likelihood, eta):
-    gradient = np.zeros(len(eta))
-    return likelihood(eta[None], {}, gradient)[0], gradient
+    (value,), (gradient,) = likelihood(eta[None], {}, True)
+    return value, gradient
 
 
 def axes_of(plot):

@@ -16,7 +16,7 @@ from scipy import special, stats
 
 import bnpsurv as bs
 from bnpsurv.core.curves.interface import CurveRequest
-from bnpsurv.models.trees.sweep import TreeData
+from bnpsurv.models.trees.observations import TreeData
 from bnpsurv.posterior.fit import open_fit
 
 from .priors import CASES, LATE_CASES

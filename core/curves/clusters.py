@@ -1,19 +1,21 @@
 """Curves that are averaged over the law of a normal frailty."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 from scipy import special
 
 from ..data.states import States
 from ..numerics.arrays import Array
-from .interface import Curves, SmoothCurves, Tally
+from .interface import CurveRequest, Curves, Powers, SmoothCurves, Tally
 
 NODES = np.arange(-5, 7.1, 0.4)
 """In sds, for the trapezium rule. They reach further up, where the rare events are."""
 NODE_CODES = -2 - np.arange(len(NODES))
 """What `Rows.cluster` has for a cluster whose frailty is at each node."""
 LOG_WEIGHTS = special.log_softmax(-(NODES**2) / 2)[:, None, None]
+_CENTRAL = int(np.argmax(LOG_WEIGHTS))
 
 
 class AverageCurves(SmoothCurves):
@@ -22,8 +24,31 @@ class AverageCurves(SmoothCurves):
     Frail clusters fail early, so what is conditioned on survival weighs the nodes anew.
     """
 
-    def __init__(self, parts: Sequence[Curves]) -> None:
-        self.parts, self.causes = parts, parts[0].causes
+    def __init__(self, parts: Sequence[Curves], kinds: Array | None = None) -> None:
+        self.parts, self.causes, self.kinds = parts, parts[0].causes, kinds
+
+    @classmethod
+    def of(cls, joined: Curves, is_named: Array) -> "AverageCurves":
+        """A curve whose cluster `is_named` is the same at every node."""
+        inner = 0 if joined.kinds is None else joined.kinds[: len(is_named)]
+        return cls([joined], 2 * inner + is_named)
+
+    def part(self, chosen: Array) -> "AverageCurves":
+        (joined,), kinds = self.parts, cast(Array, self.kinds)
+        places = np.add.outer(np.arange(len(NODES)) * len(kinds), chosen).ravel()
+        return AverageCurves([joined.part(places)], kinds[chosen])
+
+    def powers(self, request: CurveRequest) -> Powers:
+        weights, totals, joined = self.parts[0].powers(request)
+        weights = weights.reshape(len(weights), len(NODES), -1, weights.shape[2])
+        factors = weights[:, :, :1] / weights[:, _CENTRAL, None, :1]
+
+        def with_weights(central: Array) -> Curves:
+            each = factors * central[:, None]
+            return AverageCurves([joined(each.reshape(len(each), -1, each.shape[3]))])
+
+        frail = factors[:, np.abs(NODES) < 4, 0].max(axis=1)
+        return Powers(weights[:, _CENTRAL], totals * frail, with_weights)
 
     def _at_nodes(self, ask: Callable[[Curves], Array]) -> Array:
         values = np.concatenate([ask(part) for part in self.parts], axis=1)

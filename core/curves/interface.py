@@ -5,9 +5,11 @@ by the curves, or (curve, k).
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,7 @@ VANISHED = 800.0
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(5)
 _PANELS = np.linspace(0, 1, 9) ** 2
 _DISCOUNTED_AWAY = 25.0
+_LINEAR_UP_TO = 2.0  # a fall in log S; this needs about the fewest nodes
 
 
 class PathTooLong(ValueError):
@@ -39,7 +42,7 @@ class CurveRequest:
     depends on the question: on `given`, the time that curves are conditioned on, and on `share`,
     the stratum's part of an average. `of_visits` says that it is about the length or the number of
     visits to states, and not about who is in them at one time. `from_prior` says that the draws are
-    not a posterior's.
+    not a posterior's. Answers that are differences have the rounding error of their `unit`.
     """
 
     start: float
@@ -50,10 +53,43 @@ class CurveRequest:
     share: float = 1.0
     from_prior: bool = False
     of_visits: bool = False
+    unit: float = 0.0
+
+
+class Family(NamedTuple):
+    """Curves that differ by a few numbers each, their `places`, as (draw, curve, axis).
+
+    `at` gives the curves at other places. Each is analytic, and bounded, within about `strip` of
+    the real line on each axis. A mixture is the sum of several families, each times its `share`.
+    """
+
+    places: Array
+    at: Callable[[Array], "Curves"]
+    share: Array | float = 1.0
+    strip: float = np.pi / 2
+
+
+class Powers(NamedTuple):
+    """Curves whose hazards are shared ones times `weights`, as (draw, curve, hazard).
+
+    `totals` has the integrals of the shared ones, as (draw, hazard).
+    """
+
+    weights: Array
+    totals: Array
+    with_weights: Callable[[Array], "Curves"]
+
+    def family(self) -> Family:
+        """A light weight acts linearly, so each axis is linear there, and logarithmic beyond."""
+        scale = np.clip(self.totals, 1e-150, 1e150)[:, None] / _LINEAR_UP_TO
+        places = np.log1p(self.weights * scale)
+        return Family(places, lambda at: self.with_weights(np.expm1(at) / scale))
 
 
 class Curves(ABC):
     causes = 1
+    kinds: Array | None = None
+    """A code for each curve, where only those with equal codes can make a `Family`."""
 
     @abstractmethod
     def log_survival(self, times: Array) -> Array:
@@ -94,6 +130,18 @@ class Curves(ABC):
                 total = total + self.area(start, origin + waits) @ weights
             parts.append(total)
         return np.stack(parts, axis=-1)
+
+    def part(self, chosen: Array) -> "Curves":
+        """Some of the curves."""
+        raise NotImplementedError
+
+    def powers(self, request: CurveRequest) -> Powers:
+        """For curves of one kind."""
+        raise NotImplementedError
+
+    def families(self, request: CurveRequest) -> Iterator[Family]:
+        """The same curves, which are of one kind. There are none if they have no such form."""
+        yield self.powers(request).family()
 
     def without_background(self) -> "Curves":
         """The curves of the excess hazard."""

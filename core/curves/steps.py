@@ -1,61 +1,19 @@
 """Curves that fall by jumps, and their exact functionals."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ..data.states import States
 from ..numerics.arrays import Array
-from ..numerics.compiling import allocation_free, compiled, inlined
-from ..numerics.vector_maths import clamped_exp, one_minus_exp
-from .interface import Curves, Tally
+from ..numerics.compiling import compiled
+from ..numerics.vector_maths import count_up_to, total_of
+from .interface import CurveRequest, Curves, Powers, Tally
+from .jumps import Jumps
+from .product_integral import Moves, product_integral
 
-LARGEST_JUMP = 1e6
-"""Larger jumps in −log S are cut to this. S is 0 either way, and later sums keep their digits."""
-
-
-class Jumps(NamedTuple):
-    """Jumps of −log S in time order. Those of draw i are at offsets[i] up to offsets[i + 1].
-
-    A jump's label picks the weight that multiplies it. Jumps at one time act one after another.
-    """
-
-    offsets: Array
-    time: Array
-    size: Array
-    label: Array
-
-    @classmethod
-    def from_matrix(cls, time: Array, size: Array, label: Array | int = 0) -> "Jumps":
-        """From sizes as (draw, jump), and times and labels that broadcast to that."""
-        offsets = np.arange(len(size) + 1) * size.shape[1]
-        times, labels = (np.broadcast_to(part, size.shape) for part in (time, label))
-        return cls(offsets, times.flatten(), size.ravel(), labels.astype(np.int16).ravel())
-
-    @property
-    def draw(self) -> Array:
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
-
-
-@compiled
-def merge(first: Jumps, second: Jumps) -> Jumps:
-    """Both lists in time order. At equal times `first` acts first."""
-    count = len(first.time) + len(second.time)
-    time, size, label = np.empty(count), np.empty(count), np.empty(count, np.int16)
-    at = np.uint64(0)
-    for draw in range(len(first.offsets) - 1):
-        i, last = np.uint64(first.offsets[draw]), np.uint64(first.offsets[draw + 1])
-        for j in range(second.offsets[draw], second.offsets[draw + 1] + 1):
-            more = j < second.offsets[draw + 1]
-            limit = second.time[j] if more else math.inf
-            while i < last and not first.time[i] > limit:
-                time[at], size[at], label[at] = first.time[i], first.size[i], first.label[i]
-                i, at = i + np.uint64(1), at + np.uint64(1)
-            if more:
-                time[at], size[at], label[at] = limit, second.size[j], second.label[j]
-                at += np.uint64(1)
-    return Jumps(first.offsets + second.offsets, time, size, label)
+_JUMPS_PER_TIME = 30  # from this many, a search and a vector sum are quicker than a walk
+_ONE_EVENT = States.of_causes([""])
 
 
 class StepCurves(Curves):
@@ -75,31 +33,47 @@ class StepCurves(Curves):
         totals = _totals(self.jumps, self.weights.shape[2], distinct)
         index, result = np.atleast_2d(index.reshape(times.shape)), np.zeros(())
         for label in range(self.weights.shape[2]):
-            result = result - self.weights[:, :, label, None] * totals[:, label][:, index]
+            result = result - self.weights[:, :, label, None] * totals[:, label].take(index, axis=1)
         return result
-
-    def _walk(self, start: float, times: Array, is_area: bool, rate: float = 0.0) -> Array:
-        ends = np.array(times, float)
-        return _walk(self.jumps, self.weights, float(start), ends, is_area, float(rate))
 
     def cumulative_hazard(self, times: Array) -> Array:
         distinct, index = np.unique(times, return_inverse=True)
-        return self._walk(-1.0, distinct, False)[..., index]
+        counts = self.tally(Tally.MOVES, _ONE_EVENT.held(), np.ones((1, 1, 1)), -1.0, distinct)
+        return counts[..., 0].take(index, axis=2)
 
     def area(self, start: float, ends: Array) -> Array:
-        return self._walk(start, ends, True)
+        return self.discounted_area(start, ends, 0.0)
 
     def discounted_area(self, start: float, ends: Array, rate: float) -> Array:
-        return self._walk(start, ends, True, rate)
+        return self.tally(Tally.TIME, _ONE_EVENT, _ONE_EVENT.all_in(0), start, ends, rate)[..., 0]
 
     def tally(
-        self, want: Tally, states: States, initial: Array, start: float | Array, times: Array
+        self,
+        want: Tally,
+        states: States,
+        initial: Array,
+        start: float | Array,
+        times: Array,
+        discount: float = 0.0,
     ) -> Array:
         # A label past the causes, as that of censoring is, has no weight.
         cause = (np.arange(self.weights.shape[2]) % self.causes).clip(max=len(states.moves) - 1)
         asked = np.array(start, float, ndmin=1), np.array(times, float, ndmin=2, order="C")
-        moves = cause, states.source, states.target, np.array(initial, float, order="C")
-        return _tally(self.jumps, self.weights, *moves, *asked, want)
+        moves = Moves(cause, states.source, states.target, want, float(discount))
+        return product_integral(
+            self.jumps, self.weights, moves, np.array(initial, float, order="C"), *asked
+        )
+
+    def _with(self, weights: Array) -> "StepCurves":
+        return type(self)(self.jumps, weights, self.causes, self.known_until)
+
+    def part(self, chosen: Array) -> "StepCurves":
+        return self._with(self.weights[:, chosen])
+
+    def powers(self, request: CurveRequest) -> Powers:
+        window = np.array([request.start or -1.0, request.until])
+        totals = _totals(self.jumps, self.weights.shape[2], window)
+        return Powers(self.weights, totals[..., 1] - totals[..., 0], self._with)
 
     def only(self, kept: Array) -> "StepCurves":
         kept = np.resize(kept, (self.weights.shape[1], self.causes))
@@ -116,131 +90,19 @@ class StepCurves(Curves):
 def _totals(jumps: Jumps, labels: int, times: Array) -> Array:
     """The total size of the jumps up to each sorted time, as (draw, label, time)."""
     result = np.empty((len(jumps.offsets) - 1, labels, len(times)))
-    time, size, labelled = jumps.time, jumps.size, jumps.label
     for draw in range(len(result)):
-        for label in range(labels):
-            i, last = np.uint64(jumps.offsets[draw]), np.uint64(jumps.offsets[draw + 1])
-            total = 0.0
-            for k in range(len(times)):
-                while i < last and time[i] <= times[k]:
-                    total += size[i] if labelled[i] == label else 0.0
-                    i += np.uint64(1)
-                result[draw, label, k] = total
-    return result
-
-
-@inlined
-def _worth(wait: float, length: float, rate: float) -> float:
-    """The discounted length of a stretch of time."""
-    return clamped_exp(-rate * wait) * one_minus_exp(rate * length) / rate if rate else length
-
-
-@allocation_free
-def _chances(
-    jumps: Jumps, draw: int, weights: Array, start: float, end: float, chances: Array
-) -> slice:
-    """Which of a draw's jumps lie in (start, end]. `chances` gets the share that each takes."""
-    first, last = jumps.offsets[draw], jumps.offsets[draw + 1]
-    while first < last and jumps.time[first] <= start:
-        first += 1
-    while first < last and jumps.time[last - 1] > end:
-        last -= 1
-    size, label = jumps.size[first:last], jumps.label[first:last]
-    for i in range(len(size)):
-        chances[i] = size[i] * weights[label[i]]
-    for i in range(len(size)):
-        chances[i] = one_minus_exp(chances[i])
-    return slice(first, last)
-
-
-@compiled
-def _walk(
-    jumps: Jumps, weights: Array, start: float, times: Array, is_area: bool, rate: float
-) -> Array:
-    """Follow each curve from `start` through sorted times, for its area or else its Λ."""
-    result = np.empty((len(weights), weights.shape[1], len(times)))
-    for draw in range(weights.shape[0]):
-        fall = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
-        for curve in range(weights.shape[1]):
-            time = jumps.time[_chances(jumps, draw, weights[draw, curve], start, times[-1], fall)]
-            i, alive, total, now = 0, 1.0, 0.0, max(start, 0.0)
-            origin = now
-            for k in range(len(times)):
-                while i < len(time) and time[i] <= times[k]:
-                    if is_area:
-                        total += alive * _worth(now - origin, time[i] - now, rate)
-                    else:
-                        if time[i] > now:
-                            alive = 1.0  # the hazard counts from those alive just before this time
-                        total += alive * fall[i]
-                    alive, now, i = alive * (1.0 - fall[i]), time[i], i + 1
-                rest = alive * _worth(now - origin, times[k] - now, rate) if is_area else 0.0
-                result[draw, curve, k] = total + rest
-    return result
-
-
-@compiled
-def _tally(
-    jumps: Jumps,
-    weights: Array,
-    cause_of: Array,
-    source: Array,
-    target: Array,
-    initial: Array,
-    starts: Array,
-    all_times: Array,
-    want: Tally,
-) -> Array:
-    """The product integral. Curves may share their starts, their times or their `initial` shares.
-
-    Those who move at a time wait in `arrived` until it has passed, so that nobody moves twice.
-    """
-    states, (draws, curves) = initial.shape[2], weights.shape[:2]
-    result = np.empty(
-        (draws, curves, all_times.shape[1], len(source) if want == Tally.MOVES else states)
-    )
-    shares, arrived, moments, counts = (
-        np.empty(states),
-        np.zeros(states),
-        np.empty(states),
-        np.empty(len(source)),
-    )
-    for draw in range(draws):
-        fall = np.empty(jumps.offsets[draw + 1] - jumps.offsets[draw])
-        for curve in range(curves):
-            start, times = starts[curve % len(starts)], all_times[curve % len(all_times)]
-            part = _chances(jumps, draw, weights[draw, curve], start, times[-1], fall)
-            time, label, origin = jumps.time[part], jumps.label[part], max(start, 0.0)
-            for state in range(states):
-                shares[state] = initial[draw % len(initial), curve % initial.shape[1], state]
-            moments[:], counts[:], i, is_tied = 0.0, 0.0, 0, False
-            for k in range(len(times)):
-                while i < len(time) and time[i] <= times[k]:
-                    cause = np.uint64(cause_of[np.uint64(label[i])])
-                    left, entered = np.uint64(source[cause]), np.uint64(target[cause])
-                    moved = shares[left] * fall[i]
-                    shares[left] *= 1.0 - fall[i]
-                    counts[cause] += moved
-                    if want == Tally.TIME:
-                        moments[left] -= moved * (time[i] - origin)
-                        moments[entered] += moved * (time[i] - origin)
-                    i += 1
-                    if i < len(time) and time[i] == time[i - 1]:
-                        arrived[entered] += moved
-                        is_tied = True
-                        continue
-                    shares[entered] += moved
-                    for state in range(states if is_tied else 0):
-                        shares[state], arrived[state] = shares[state] + arrived[state], 0.0
-                    is_tied = False
-                for column in range(result.shape[3]):
-                    if want == Tally.MOVES:
-                        value = counts[column]
-                    elif want == Tally.TIME:
-                        value = max(shares[column] * (times[k] - origin) - moments[column], 0.0)
-                    else:
-                        value = min(shares[column], 1.0)
-                    result[draw, curve, k, column] = value
+        own = slice(jumps.offsets[draw], jumps.offsets[draw + 1])
+        time, size, labelled = jumps.time[own], jumps.size[own], jumps.label[own]
+        totals, i = np.zeros(labels), np.uint64(0)
+        for k in range(len(times)):
+            if labels == 1 and _JUMPS_PER_TIME * len(times) < len(time):
+                stop = np.uint64(count_up_to(time, times[k]))
+                totals[0], i = totals[0] + total_of(size[i:stop]), stop
+            while i < len(time) and time[i] <= times[k]:
+                totals[np.uint64(labelled[i])] += size[i]
+                i += np.uint64(1)
+            for label in range(labels):
+                result[draw, label, k] = totals[label]
     return result
 
 

@@ -194,7 +194,7 @@ class Design:
 
     def covariance_within(self, group: Array) -> Array:
         rows, weights = self.rows, self.typicality
-        centred = rows.design - group_means(rows.design, group, weights)[:, group]
+        centred = rows.design - group_means(rows.design, group, weights).take(group, 1)
         centred *= np.sqrt(weights)
         return (
             centred @ centred.T / (weights.sum() * (1 - group.max() / np.ceil(self.counts).sum()))
@@ -281,6 +281,9 @@ def refuse_long_work(terms: Terms, rows: int) -> None:
 def group_means(design: Array, group: Array, weights: Array | None = None) -> Array:
     """As (coefficient, group)."""
     sizes = np.bincount(group, weights)
+    if len(sizes) == 1:  # many times quicker than adding to one bin
+        each = np.ones(len(group)) if weights is None else weights
+        return np.einsum("ij,j->i", design, each)[:, None] / sizes
     totals = [np.bincount(group, x if weights is None else x * weights) for x in design]
     return np.reshape(totals, (len(design), len(sizes))) / sizes
 

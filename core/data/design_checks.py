@@ -144,7 +144,7 @@ def unidentified(design: Design, outcome: Outcome, exits: Array) -> list[str]:
 def _constant_within(design: Design, group: Array) -> list[str]:
     """The coefficients in a combination that no group varies in. Rows of group −1 do not count."""
     counted = group >= 0
-    codes, centred = pd.factorize(group[counted])[0], design.rows.design[:, counted]
+    codes, centred = pd.factorize(group[counted])[0], design.rows.design.compress(counted, 1)
     centred -= design.mean[:, None]
     for values, means in zip(centred, group_means(centred, codes), strict=True):
         values -= means[codes]

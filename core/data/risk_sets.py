@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..numerics.arrays import Array
-from ..numerics.compiling import allocation_free, compiled
+from ..numerics.compiling import compiled, inlined
 from ..numerics.log_spans import Spans
 from .outcomes import Outcome
 
-# The rows of `risk_scratch`: sums over the later rows by exit and by entry, and their rounding.
+# The rows of a scratch array: sums over the later rows by exit and by entry, and their rounding.
 _EXITS, _EXIT_ERRORS, _ENTRIES, _ENTRY_ERRORS = range(4)
 
 
@@ -32,6 +32,42 @@ class Layout(NamedTuple):
     first_waiting: Array  # by cell: the first of `by_entry` that has not entered before its end
     entry_cell: Array  # by row: the first cell in which it is at risk
     copies: Array  # by row: its count times its weight. Every sum over rows includes it
+
+    def of_stratum(self, stratum: int) -> "Layout":
+        """As if there were no other."""
+        ends = [own[stratum : stratum + 2] for own in self[:3]]
+        rows, cells, deaths = (slice(*own) for own in ends)
+        return Layout(
+            stratum_rows=ends[0] - rows.start,
+            stratum_cells=ends[1] - cells.start,
+            stratum_deaths=ends[2] - deaths.start,
+            first_row=self.first_row[cells] - rows.start,
+            death_cell=self.death_cell[deaths] - cells.start,
+            first_dead=self.first_dead[deaths] - rows.start,
+            first_survivor=self.first_survivor[deaths] - rows.start,
+            by_entry=self.by_entry[rows] - rows.start,
+            first_waiting=self.first_waiting[cells] - rows.start,
+            entry_cell=self.entry_cell[rows] - cells.start,
+            copies=self.copies[rows],
+        )
+
+    def is_untied(self) -> Array:
+        """Whether just one subject dies, by death time."""
+        return (self.first_survivor - self.first_dead == 1) & (self.copies[self.first_dead] == 1)
+
+    def sums(self, values: Array, cells: bool = True) -> tuple[Array, Array]:
+        """Of (draw, row) values: over those at risk in any `cells`, and who survive each death."""
+        in_cell = np.empty((len(values), len(self.first_row) * cells))
+        surviving = np.empty((len(values), len(self.death_cell)))
+        sum_up = _sums_with_entry if len(self.by_entry) else _sums_without_entry
+        sum_up(self, values, in_cell, surviving)
+        return in_cell, surviving
+
+    def spread(self, by_death: Array, by_cell: Array | None = None) -> Array:
+        """The transpose of `sums`."""
+        result = np.empty((len(by_death), len(self.copies)))
+        spread_to_rows(self, result[:, :0].copy() if by_cell is None else by_cell, by_death, result)
+        return result
 
 
 class RiskSets:
@@ -97,7 +133,9 @@ class RiskSets:
         self.survivors = stop[layout.death_cell] - layout.first_survivor
         self.is_counted = bool((copies != 1).any() or (counts != 1).any())
         if self.is_counted:
-            totals = (part.astype(copies.dtype) for part in self._sums(np.ones(count)))
+            ones = np.ones(count)
+            sums = *self.sums(ones), layout.sums(ones[None])[0][0]
+            totals = (part.astype(copies.dtype) for part in sums)
             self.deaths, self.survivors, self.at_risk = totals
             self.tied = np.bincount(self.death_of, np.ceil(counts[self.dead])).astype(np.int64)
 
@@ -148,24 +186,14 @@ class RiskSets:
 
     def sums(self, values: Array) -> tuple[Array, Array]:
         """Sums of sorted rows' values at each death time: over those who die, and who survive."""
-        return self._sums(values)[:2]
-
-    def _sums(self, values: Array) -> tuple[Array, Array, Array]:
         values, layout = np.ascontiguousarray(values, dtype=float), self.layout
-        in_cell, surviving = np.empty(len(self.end)), np.empty(len(self.deaths))
-        scratch = risk_scratch(len(values))
-        for stratum in range(len(layout.stratum_rows) - 1):
-            risk_sums(layout, stratum, values, scratch, in_cell, surviving)
+        (surviving,) = layout.sums(values[None], cells=False)[1]
         dying = values[self.dead] * layout.copies[self.dead]
-        return np.bincount(self.death_of, dying, len(surviving)), surviving, in_cell
+        return np.bincount(self.death_of, dying, len(surviving)), surviving
 
     def spread(self, by_death: Array) -> Array:
         """The transpose of `sums`: for each sorted row, the total over death times it survives."""
-        result, in_cell = np.zeros(len(self.order)), np.zeros(len(self.end))
-        by_death = np.ascontiguousarray(by_death, dtype=float)
-        for stratum in range(len(self.layout.stratum_rows) - 1):
-            spread_to_rows(self.layout, stratum, in_cell, by_death, result)
-        return result
+        return self.layout.spread(np.ascontiguousarray(by_death, dtype=float)[None])[0]
 
 
 def _distinct(ordered: Array) -> Array:
@@ -173,56 +201,64 @@ def _distinct(ordered: Array) -> Array:
 
 
 @compiled
-def risk_scratch(rows: int) -> Array:
-    return np.empty((_ENTRY_ERRORS + 1, rows + 1))
+def risk_sums(layout: Layout, values: Array, in_cell: Array, surviving: Array) -> None:
+    """`Layout.sums`, for compiled callers. `in_cell` may have no columns."""
+    if len(layout.by_entry):
+        _sums_with_entry(layout, values, in_cell, surviving)
+    else:
+        _sums_without_entry(layout, values, in_cell, surviving)
 
 
-@allocation_free
-def risk_sums(
-    layout: Layout, stratum: int, values: Array, scratch: Array, in_cell: Array, surviving: Array
-) -> None:
-    """Sum `values` over those at risk in each cell, and over those who survive each death time.
-
-    Only the stratum's part of each array is read or written.
-    """
-    first, last = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
-    cells = range(layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1])
-    deaths = range(layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1])
+@compiled
+def _sums_without_entry(layout: Layout, values: Array, in_cell: Array, surviving: Array) -> None:
     first_row, first_survivor, copies = layout.first_row, layout.first_survivor, layout.copies
-    if len(layout.by_entry) == 0:
-        later, total = scratch[_EXITS], 0.0
-        later[last] = 0.0
-        for i in range(last - 1, first - 1, -1):
-            total += values[np.uint64(i)] * copies[np.uint64(i)]
-            later[np.uint64(i)] = total
-        for k in cells:
-            in_cell[np.uint64(k)] = later[np.uint64(first_row[np.uint64(k)])]
-        for k in deaths:
-            surviving[np.uint64(k)] = later[np.uint64(first_survivor[np.uint64(k)])]
-        return
-    # Those at risk are those yet to exit less those yet to enter. The difference can cancel, so
-    # each sum carries its rounding error along.
-    positive = True
-    for row, errors in ((_EXITS, _EXIT_ERRORS), (_ENTRIES, _ENTRY_ERRORS)):
-        high, low = 0.0, 0.0
-        scratch[row, last], scratch[errors, last] = 0.0, 0.0
-        for i in range(last - 1, first - 1, -1):
-            place = layout.by_entry[i] if row == _ENTRIES else i
-            value = values[place] * copies[place]
-            positive &= value > 0.0
-            total = high + value
-            rounded = total - high
-            low += (high - (total - rounded)) + (value - rounded)
-            high = total
-            scratch[row, i], scratch[errors, i] = high, low
-    for k in cells:
-        in_cell[k] = _entered(layout, values, scratch, first_row[k], k, last, positive)
-    for k in deaths:
-        cell = layout.death_cell[k]
-        surviving[k] = _entered(layout, values, scratch, first_survivor[k], cell, last, positive)
+    rows, cells, deaths = layout.stratum_rows, layout.stratum_cells, layout.stratum_deaths
+    later = np.empty(len(copies) + 1)
+    for draw in range(len(values)):
+        for stratum in range(len(rows) - 1):
+            total = later[rows[stratum + 1]] = 0.0
+            for i in range(rows[stratum + 1] - 1, rows[stratum] - 1, -1):
+                total += values[draw, np.uint64(i)] * copies[np.uint64(i)]
+                later[np.uint64(i)] = total
+            for k in range(cells[stratum], cells[stratum + 1] if in_cell.shape[1] else 0):
+                in_cell[draw, np.uint64(k)] = later[np.uint64(first_row[np.uint64(k)])]
+            for k in range(deaths[stratum], deaths[stratum + 1]):
+                surviving[draw, np.uint64(k)] = later[np.uint64(first_survivor[np.uint64(k)])]
 
 
-@allocation_free
+@compiled
+def _sums_with_entry(layout: Layout, values: Array, in_cell: Array, surviving: Array) -> None:
+    """Those at risk are those yet to exit less those yet to enter.
+
+    The difference can cancel, so each sum carries its rounding error along.
+    """
+    rows, cells, deaths = layout.stratum_rows, layout.stratum_cells, layout.stratum_deaths
+    sums = np.empty((_ENTRY_ERRORS + 1, len(layout.copies) + 1))
+    for draw in range(len(values)):
+        for stratum in range(len(rows) - 1):
+            own, last, positive = values[draw], rows[stratum + 1], True
+            for row, errors in ((_EXITS, _EXIT_ERRORS), (_ENTRIES, _ENTRY_ERRORS)):
+                high, low = 0.0, 0.0
+                sums[row, last], sums[errors, last] = 0.0, 0.0
+                for i in range(last - 1, rows[stratum] - 1, -1):
+                    place = np.uint64(layout.by_entry[i] if row == _ENTRIES else i)
+                    value = own[place] * layout.copies[place]
+                    positive &= value > 0.0
+                    total = high + value
+                    rounded = total - high
+                    low += (high - (total - rounded)) + (value - rounded)
+                    high = total
+                    sums[row, np.uint64(i)], sums[errors, np.uint64(i)] = high, low
+            for k in range(cells[stratum], cells[stratum + 1] if in_cell.shape[1] else 0):
+                in_cell[draw, k] = _entered(
+                    layout, own, sums, layout.first_row[k], k, last, positive
+                )
+            for k in range(deaths[stratum], deaths[stratum + 1]):
+                first, cell = layout.first_survivor[k], layout.death_cell[k]
+                surviving[draw, k] = _entered(layout, own, sums, first, cell, last, positive)
+
+
+@inlined
 def _entered(
     layout: Layout, values: Array, sums: Array, row: int, cell: int, last: int, positive: bool
 ) -> float:
@@ -243,27 +279,29 @@ def _entered(
 
 
 @compiled
-def spread_to_rows(
-    layout: Layout, stratum: int, by_cell: Array, by_death: Array, result: Array
-) -> None:
-    """The transpose of `risk_sums`, written into the stratum's part of `result`."""
-    first, last = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
-    cells = range(layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1])
-    delayed = len(layout.by_entry) > 0
-    joins, leaves = np.zeros(last - first + 1), np.zeros(last - first + 1)
-    for k in cells:
-        joins[layout.first_row[k] - first] += by_cell[k]
-        if delayed:
-            leaves[layout.first_waiting[k] - first] += by_cell[k]
-    for k in range(layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1]):
-        joins[layout.first_survivor[k] - first] += by_death[k]
-        if delayed:
-            leaves[layout.first_waiting[layout.death_cell[k]] - first] += by_death[k]
-    total = 0.0
-    for i in range(first, last):
-        total += joins[i - first]
-        result[i] = total * layout.copies[i]
-    total = 0.0
-    for i in range(first, last if delayed else first):
-        total += leaves[i - first]
-        result[layout.by_entry[i]] -= total * layout.copies[layout.by_entry[i]]
+def spread_to_rows(layout: Layout, by_cell: Array, by_death: Array, result: Array) -> None:
+    """The transpose of `risk_sums`. `by_cell` may have no columns."""
+    rows, cells, deaths = layout.stratum_rows, layout.stratum_cells, layout.stratum_deaths
+    delayed, copies = len(layout.by_entry) > 0, layout.copies
+    joins, leaves = np.empty(len(copies) + 1), np.empty(len(copies) + 1)
+    for draw in range(len(result)):
+        for stratum in range(len(rows) - 1):
+            first, last = np.uint64(rows[stratum]), np.uint64(rows[stratum + 1])
+            for i in range(first, last):
+                joins[i] = leaves[i] = 0.0
+            for k in range(cells[stratum], cells[stratum + 1] if by_cell.shape[1] else 0):
+                joins[layout.first_row[k]] += by_cell[draw, k]
+                if delayed:
+                    leaves[layout.first_waiting[k]] += by_cell[draw, k]
+            for k in range(np.uint64(deaths[stratum]), np.uint64(deaths[stratum + 1])):
+                joins[np.uint64(layout.first_survivor[k])] += by_death[draw, k]
+                if delayed:
+                    leaves[layout.first_waiting[layout.death_cell[k]]] += by_death[draw, k]
+            total = 0.0
+            for i in range(first, last):
+                total += joins[i]
+                result[draw, i] = total * copies[i]
+            total = 0.0
+            for i in range(first, last if delayed else first):
+                total += leaves[i]
+                result[draw, layout.by_entry[i]] -= total * copies[layout.by_entry[i]]

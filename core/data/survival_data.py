@@ -23,6 +23,7 @@ from .rounding import snap
 from .states import States
 from .weighting import Units, Weighting, first_of_each
 
+_MOST_CURVES, _FEWEST_FOR_A_CURVE = 20, 10
 _MOST_GROUPS = 20
 
 
@@ -269,18 +270,26 @@ class SurvivalData:
                 PriorWarning,
             )
 
+    @property
+    def is_matched(self) -> bool:
+        """Whether it is a regression in many small strata, whose own curves are not the point."""
+        is_many = len(self.strata) > _MOST_CURVES and np.median(self.sizes) < _FEWEST_FOR_A_CURVE
+        return bool(self.design.coefficients and is_many)
+
     def grouped(self, over_clusters: bool = False) -> "SurvivalData | None":
         """The data with a stratum for each combination of covariates, if they are a few groups.
 
         With a frailty, those are groups only `over_clusters`.
         """
+        return None if self.design.clusters and not over_clusters else self._grouped
+
+    @cached_property
+    def _grouped(self) -> "SurvivalData | None":
         used = self.design.terms.columns("covariates", "strata", "offset", "input")
         columns = {name: column for name, column in self.columns.items() if name in used}
         pairs = ((column, as_factor(column)) for column in columns.values())
         discrete = all(isinstance(c, pd.Categorical) or len(f.categories) <= 5 for c, f in pairs)
         if not self.design.has_covariates or not discrete:
-            return None
-        if self.design.clusters and not over_clusters:
             return None
         terms = Terms.of(Call("strata", tuple(map(Name, columns))), regression=False)
         design = Design(terms, columns, self.positions, self.outcome.counts)

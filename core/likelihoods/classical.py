@@ -180,10 +180,10 @@ class CoxLikelihood:
 
     def _ranks(self, coef: Array, rough: Array) -> tuple[float, Array, Array]:
         """The information is by differences, with steps that suit a `rough` value of it."""
+        ranks = RankLikelihood(self.sets)
 
         def at(point: Array) -> tuple[float, Array]:
-            eta, gradient = point @ self.design + self.offset, np.zeros(len(self.offset))
-            (value,) = RankLikelihood(self.sets)(eta[None], {}, gradient)
+            (value,), (gradient,) = ranks((point @ self.design + self.offset)[None], {}, True)
             return value, self.design @ gradient
 
         steps = 1e-3 / np.sqrt(np.abs(np.diag(rough)) + 1.0)

@@ -105,8 +105,38 @@ def slope(density: JumpDensity, piece: int, tilt: float, risk: float, width: flo
     return math.exp(math.lgamma(1.0 + a) - growth) * mean_trigamma(z, a)
 
 
+def total_primitives(
+    density: JumpDensity, piece: Array, tilt: Array, mass: Array, risk: Array, slopes: bool = False
+) -> tuple[Array, Array]:
+    """Σ mass · Φ over the cells, and any derivatives in the risk. Arrays are (draws or 1, cell)."""
+    values, by_risk = np.empty(risk.shape), np.empty((len(risk), risk.shape[1] * slopes))
+    _primitives_by_draw(density, piece, tilt, mass, risk, values, by_risk)
+    return (mass * values).sum(axis=1), by_risk
+
+
 @allocation_free
-def primitives(
+def _primitives_by_draw(
+    density: JumpDensity,
+    piece: Array,
+    tilt: Array,
+    mass: Array,
+    risk: Array,
+    values: Array,
+    by_risk: Array,
+) -> None:
+    for draw in range(len(risk)):
+        own, masses = tilt[draw % len(tilt)], mass[draw % len(mass)]
+        _primitives(density, piece, own, risk[draw], masses, values[draw])
+        for k in range(by_risk.shape[1]):
+            width, by_risk[draw, k] = masses[k] if density.decays else 0.0, 0.0
+            if masses[k] > 0.0:
+                by_risk[draw, k] = masses[k] * slope(
+                    density, piece[k], own[k], risk[draw, k], width
+                )
+
+
+@allocation_free
+def _primitives(
     density: JumpDensity, piece: Array, tilt: Array, risk: Array, mass: Array, out: Array
 ) -> None:
     """`primitive` for every cell: a vector pass, and then the few cells that it gets wrong."""

@@ -9,17 +9,17 @@ A row has the count v. Without ties that is Cox's partial likelihood.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln
 
-from ..data.risk_sets import Layout, RiskSets, risk_scratch, risk_sums, spread_to_rows
+from ..data.risk_sets import Layout, RiskSets
 from ..numerics.arrays import Array, Draws
-from ..numerics.compiling import allocation_free, compiled
+from ..numerics.compiling import reduction
 from ..numerics.log_spans import log_totals, shared_out
-from ..numerics.vector_maths import clamped_exp, exponentiate, positive_log, total_of
+from ..numerics.vector_maths import clamped_exp, exponentials, positive_log
 from .jump_density import GAMMA, JumpDensity
-from .tie_integral import log_tie_integral, workspace
+from .tie_integral import tie_integrals, workspace
 
 _FLAT = JumpDensity(GAMMA, 1.0, 0.0)
 _LOG_SURVIVING = 3.0  # ties are scaled to this log R⁺, from which the integral's series applies
@@ -30,95 +30,96 @@ class RankLikelihood:
     """log L for one cause, as a function of η in the order of `risk_sets.order`."""
 
     def __init__(self, risk_sets: RiskSets) -> None:
-        self.risk_sets = risk_sets
+        self.risk_sets, self._is_untied = risk_sets, risk_sets.layout.is_untied()
+        self._tied = np.flatnonzero(~self._is_untied)
+        self._constants = _LOG_SURVIVING + gammaln(risk_sets.deaths[self._tied] + 1.0)
 
-    def __call__(self, predictor: Array, draws: Draws, gradient: Array) -> Array:
-        """For each draw of (draw, row). A `gradient` that is not empty gets that of the one."""
-        sets = self.risk_sets
-        values = _plain(_FLAT, sets.layout, sets.widest_plain_range, predictor, gradient)
-        for draw in np.flatnonzero(np.isnan(values)):
-            eta, values[draw] = predictor[draw], -np.inf
-            if np.isfinite(eta).all():
-                counted = eta + sets.log_copies
-                logs = log_totals(sets.death_spans, counted)
-                scratch = _scratch(len(logs), len(eta))
-                values[draw] = _deaths(_FLAT, sets.layout, eta, logs, scratch, gradient)
-                if len(gradient):
-                    gradient -= shared_out(sets.death_spans, counted, logs, scratch.pull)
-        return values
-
-
-class _Scratch(NamedTuple):
-    values: Array  # by death time
-    pull: Array  # by death time: minus the derivative in log R⁺
-    tied_weights: Array
-    work: Array
-
-
-@compiled
-def _scratch(times: int, rows: int) -> _Scratch:
-    return _Scratch(np.empty(times), np.empty(times), np.empty(rows), workspace(rows))
-
-
-@allocation_free
-def _deaths(
-    flat: JumpDensity, layout: Layout, eta: Array, log_risk: Array, scratch: _Scratch, own: Array
-) -> float:
-    """log L. If `own` is not empty it gets the derivatives in the deaths' own η."""
-    values, pull, tied_weights, work = scratch
-    first_dead, first_survivor = layout.first_dead, layout.first_survivor
-    for k in range(len(values)):
-        pull[k] = eta[np.uint64(first_dead[k])] - log_risk[k]
-    for k in range(len(values)):
-        ratio = pull[k]
-        odds = clamped_exp(-abs(ratio))
-        values[k] = min(ratio, 0.0) - positive_log(1.0 + odds)
-        pull[k] = (odds if ratio > 0.0 else 1.0) / (1.0 + odds)
-    for k in range(len(values)):
-        first, last = first_dead[k], first_survivor[k]
-        if last - first == 1 and layout.copies[first] == 1.0:
-            if len(own):
-                own[first] = pull[k]
-        elif log_risk[k] > -math.inf:
-            tied, copies = tied_weights[: last - first], layout.copies[first:last]
-            total = _LOG_SURVIVING + math.lgamma(total_of(copies) + 1.0)
-            for j in range(len(tied)):
-                ratio = eta[first + j] - log_risk[k]
-                total += copies[j] * min(ratio - _LEAST_RATIO, 0.0)
-                tied[j] = clamped_exp(min(max(ratio, _LEAST_RATIO), _MOST_RATIO) + _LOG_SURVIVING)
-            surviving, part = math.exp(_LOG_SURVIVING), own[first:last]
-            values[k] = (
-                total + log_tie_integral(flat, 0, 0.0, surviving, tied, copies, work, part)[0]
+    @np.errstate(all="ignore")
+    def __call__(
+        self, predictor: Array, draws: Draws, gradient: bool = False
+    ) -> tuple[Array, Array]:
+        """For each draw of (draw, row), with the `gradient` or else an array without columns."""
+        sets, layout = self.risk_sets, self.risk_sets.layout
+        weights, is_wide = exponentials(predictor, sets.widest_plain_range / 2)
+        surviving = layout.sums(weights, cells=False)[1]
+        logs, is_finite = np.log(surviving), np.full(len(predictor), True)
+        for draw in (wide := np.flatnonzero(is_wide)):
+            is_finite[draw] = np.isfinite(predictor[draw]).all()
+            logs[draw] = (
+                log_totals(sets.death_spans, predictor[draw] + sets.log_copies)
+                if is_finite[draw]
+                else -np.inf
             )
-            pull[k] = total_of(part)
-    return total_of(values)
+        values, slopes = self._deaths(np.ascontiguousarray(predictor), logs, gradient)
+        if gradient and logs.size:
+            pull = np.add.reduceat(slopes, layout.first_dead, axis=1)  # minus the slope in log R⁺
+            borne = weights * layout.spread(np.where(surviving > 0, pull / surviving, 0.0))
+            for draw in wide[is_finite[wide]]:
+                counted = predictor[draw] + sets.log_copies
+                borne[draw] = shared_out(sets.death_spans, counted, logs[draw], pull[draw])
+            slopes -= borne
+        return np.where(is_finite, values, -np.inf), slopes
+
+    def _deaths(self, eta: Array, log_risk: Array, gradient: bool) -> tuple[Array, Array]:
+        """log L, and its derivatives in the deaths' own η."""
+        layout, values = self.risk_sets.layout, np.zeros(len(eta))
+        own, spare = np.zeros((len(eta), eta.shape[1] * gradient)), np.empty(log_risk.shape)
+        _untied(layout.first_dead, self._is_untied, eta, log_risk, spare, values, own)
+        if len(self._tied):
+            is_wanted, scaled = (log_risk > -np.inf) & ~self._is_untied, np.empty(eta.shape)
+            _scale_ties(layout, is_wanted, eta, log_risk, scaled, values)
+            values += (is_wanted[:, self._tied] * self._constants).sum(axis=1)
+            times, surviving = log_risk.shape[1], np.full(log_risk.shape, math.exp(_LOG_SURVIVING))
+            flat = np.zeros(times, np.int64), np.zeros((1, times))
+            work = workspace(layout)
+            tie_integrals(
+                _FLAT, layout, is_wanted, *flat, scaled, surviving, work, values, spare, own
+            )
+        return values, own
 
 
-@compiled
-def _plain(
-    flat: JumpDensity, layout: Layout, widest: float, predictor: Array, gradient: Array
-) -> Array:
-    """NaN for a draw whose η is further than `widest` / 2 from 0."""
-    rows, strata = predictor.shape[1], len(layout.stratum_rows) - 1
-    in_cell, own = np.zeros(len(layout.first_row)), np.zeros(len(gradient))
-    count, result = len(layout.death_cell), np.full(len(predictor), math.nan)
-    weights, sums, scratch = np.empty(rows), risk_scratch(rows), _scratch(count, rows)
-    surviving, logs = np.empty(count), np.empty(count)
-    for draw in range(len(predictor)):
-        eta = predictor[draw]
-        if not exponentiate(eta, weights, widest / 2):
-            continue
-        for stratum in range(strata):
-            risk_sums(layout, stratum, weights, sums, in_cell, surviving)
-        for k in range(count):
-            logs[k] = positive_log(surviving[k]) if surviving[k] > 0.0 else -math.inf
-        result[draw] = _deaths(flat, layout, eta, logs, scratch, own)
-        if len(gradient):
-            in_cell[:] = 0.0
-            for k in range(count):
-                logs[k] = -scratch.pull[k] / surviving[k] if surviving[k] > 0.0 else 0.0
-            for stratum in range(strata):
-                spread_to_rows(layout, stratum, in_cell, logs, gradient)
-            for i in range(rows):
-                gradient[i] = gradient[i] * weights[i] + own[i]
-    return result
+@reduction
+def _untied(
+    dead: Array,
+    is_untied: Array,
+    eta: Array,
+    log_risk: Array,
+    ratios: Array,
+    totals: Array,
+    own: Array,
+) -> None:
+    for draw in range(len(eta)):
+        total = 0.0
+        for k in range(len(dead)):
+            ratios[draw, k] = eta[draw, np.uint64(dead[k])] - log_risk[draw, k]
+        for k in range(len(dead)):
+            ratio = ratios[draw, k]
+            odds = clamped_exp(-abs(ratio))
+            value = (ratio if ratio < 0.0 else 0.0) - positive_log(1.0 + odds)
+            total += value if is_untied[k] else 0.0
+            ratios[draw, k] = (odds if ratio > 0.0 else 1.0) / (1.0 + odds) * is_untied[k]
+        totals[draw] = total
+        for k in range(len(dead) if own.shape[1] else 0):
+            own[draw, np.uint64(dead[k])] = ratios[draw, k]
+
+
+@reduction
+def _scale_ties(
+    layout: Layout, is_wanted: Array, eta: Array, log_risk: Array, scaled: Array, totals: Array
+) -> None:
+    """Fill in the tied deaths' weights, and add to `totals` what keeping them in range drops."""
+    for draw in range(len(eta)):
+        total = 0.0
+        for k in range(log_risk.shape[1]):
+            if is_wanted[draw, k]:
+                level = log_risk[draw, k]
+                for i in range(
+                    np.uint64(layout.first_dead[k]), np.uint64(layout.first_survivor[k])
+                ):
+                    ratio = eta[draw, i] - level
+                    held = ratio if ratio > _LEAST_RATIO else _LEAST_RATIO
+                    total += layout.copies[i] * (ratio - held)
+                    scaled[draw, i] = clamped_exp(
+                        (held if held < _MOST_RATIO else _MOST_RATIO) + _LOG_SURVIVING
+                    )
+        totals[draw] += total

@@ -1,9 +1,10 @@
 """Array types, and the few array helpers that every layer needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 type Array = NDArray[Any]
@@ -38,6 +39,15 @@ def group_rows(codes: Array, groups: int) -> list[Array]:
     return np.split(order, np.cumsum(np.bincount(codes, minlength=groups))[:-1])
 
 
+def codes_of(columns: Iterable[Array]) -> Array:
+    """Equal codes for the rows that are equal in all of some columns, in order of appearance."""
+    codes = np.zeros((), np.int64)
+    for column in columns:
+        own, levels = pd.factorize(column, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(levels) + own)[0]
+    return codes
+
+
 def batches(count: int, size: int) -> list[slice]:
     """Consecutive slices that cover range(count)."""
     size = max(size, 1)
@@ -46,13 +56,17 @@ def batches(count: int, size: int) -> list[slice]:
 
 def counted_quantile(values: Array, counts: Array, levels: ArrayLike, lower: bool = False) -> Array:
     """What `np.quantile` gives on values that are repeated `counts` times."""
-    if (counts == 1).all():
-        return np.quantile(values, np.asarray(levels), method="lower" if lower else "linear")
-    order = np.argsort(values)
-    totals = np.cumsum(counts[order] * max(1.0, len(values) / counts.sum()))
+    if (counts == 1).all():  # a sort is quicker than np.quantile's partition
+        ordered, totals = np.sort(values), np.arange(1.0, len(values) + 1)
+    else:
+        order = np.argsort(values)
+        ordered, totals = (
+            values[order],
+            np.cumsum(counts[order] * max(1.0, len(values) / counts.sum())),
+        )
     place = np.multiply(levels, totals[-1] - 1)
     below, above = (
-        values[order[np.searchsorted(totals[:-1], whole(place), "right")]]
+        ordered[np.searchsorted(totals[:-1], whole(place), "right")]
         for whole in (np.floor, np.ceil)
     )
     return below if lower else below + (above - below) * (place % 1)

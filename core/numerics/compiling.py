@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 _ALWAYS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_LARGEST_KEPT = 32_000_000  # bytes
 
 
 @cache
@@ -85,6 +87,9 @@ def in_threads[T, R](
 ) -> Iterator[R]:
     """Map in order over threads. Items must be short, as an interrupt waits for those under way."""
     cores = min(cores_for(cores), len(items))
+    # glibc hands back freed blocks larger than any it has seen, and faulting them in again for each
+    # item would cost a third of the time.
+    np.empty(_LARGEST_KEPT, np.uint8)
     if cores <= 1:
         yield from map(work, items)
         return

@@ -67,6 +67,14 @@ def new_stream(rng: np.random.Generator) -> Array:
 
 
 @inlined
+def next_key(stream: Array) -> Key:
+    """That of a new stream, whose numbers a vector loop can take by `uniform_at`."""
+    key = stream[0]
+    stream[0] = key + _GOLDEN
+    return branch(key, 0)
+
+
+@inlined
 def uniform(stream: Array) -> float:
     key = stream[0]
     stream[0] = key + _GOLDEN

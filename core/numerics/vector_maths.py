@@ -81,14 +81,38 @@ def softplus(x: float) -> float:
     return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
 
 
+def exponentials(logs: Array, widest: float = math.inf) -> tuple[Array, Array]:
+    """Of (draw, row) `logs`; and for each draw, whether any is further than `widest` from 0."""
+    values, is_wide = np.empty(logs.shape), np.empty(len(logs), bool)
+    _exponentiate(np.ascontiguousarray(logs), widest, values, is_wide)
+    return values, is_wide
+
+
 @allocation_free
-def exponentiate(logs: Array, values: Array, widest: float) -> bool:
-    """Fill in `values`, and say whether all of the `logs` are within `widest` of 0."""
-    outside = 0
-    for i in range(len(logs)):
-        values[i] = clamped_exp(logs[i])
-        outside += not abs(logs[i]) <= widest
-    return outside == 0
+def _exponentiate(logs: Array, widest: float, values: Array, is_wide: Array) -> None:
+    for draw in range(len(logs)):
+        outside = 0
+        for i in range(logs.shape[1]):
+            values[draw, i] = clamped_exp(logs[draw, i])
+            outside += not abs(logs[draw, i]) <= widest
+        is_wide[draw] = outside > 0
+
+
+@compiled
+def aligned_zeros(rows: int, columns: int) -> Array:
+    """It starts at a cache line. A vector that is stored across two takes twice as long."""
+    room = np.zeros(rows * columns + 8)
+    first = -(np.int64(room.ctypes.data) // 8) % 8
+    return room[first : first + rows * columns].reshape(rows, columns)
+
+
+@allocation_free
+def count_up_to(ordered: Array, value: float) -> int:
+    low, high = 0, len(ordered)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ordered[middle] <= value else (low, middle)
+    return low
 
 
 @reduction
@@ -124,17 +148,17 @@ def add_product(result: Array, coefficients: Array, design: Array) -> None:
     Unlike BLAS, this rounds each entry the same whatever other draws and rows are in the call.
     Blocks of rows stay in the cache while all the draws use them.
     """
-    for start in range(0, design.shape[1], 512):
-        stop = min(start + 512, design.shape[1])
+    last = len(design) - 1
+    for start in range(0, design.shape[1], 256):
+        block = slice(start, start + 256)
         for draw in range(len(coefficients)):
-            out, beta = result[draw, start:stop], coefficients[draw]
-            for j in range(0, len(design) - 3, 4):
-                a, b, c, d = beta[j], beta[j + 1], beta[j + 2], beta[j + 3]
-                u, v = design[j, start:stop], design[j + 1, start:stop]
-                w, x = design[j + 2, start:stop], design[j + 3, start:stop]
+            out, beta = result[draw][block], coefficients[draw]
+            for j in range(0, len(design), 5):
+                # Five rows at a time; those past the last count for nothing.
+                k, m, n, p = min(j + 1, last), min(j + 2, last), min(j + 3, last), min(j + 4, last)
+                a, b, c = beta[j], beta[k] * (k > j), beta[m] * (m > k)
+                d, e = beta[n] * (n > m), beta[p] * (p > n)
+                u, v, w = design[j][block], design[k][block], design[m][block]
+                x, y = design[n][block], design[p][block]
                 for i in range(len(out)):
-                    out[i] += (a * u[i] + b * v[i]) + (c * w[i] + d * x[i])
-            for j in range(len(design) // 4 * 4, len(design)):
-                a, u = beta[j], design[j, start:stop]
-                for i in range(len(out)):
-                    out[i] += a * u[i]
+                    out[i] += (a * u[i] + b * v[i]) + (c * w[i] + d * x[i]) + e * y[i]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.curves.steps import LARGEST_JUMP
-from ...core.data.risk_sets import Layout, risk_scratch, risk_sums, spread_to_rows
+from ...core.curves.jumps import LARGEST_JUMP
+from ...core.data.risk_sets import Layout, risk_sums, spread_to_rows
 from ...core.likelihoods.classical import MANY_TIES
 from ...core.numerics.arrays import Array
 from ...core.numerics.compiling import allocation_free, compiled
@@ -18,7 +18,7 @@ from ...core.numerics.vector_maths import (
     add_product,
     clamped_exp,
     dot,
-    exponentiate,
+    exponentials,
     one_minus_exp,
     positive_log,
     total_of,
@@ -49,8 +49,6 @@ class Scratch(NamedTuple):
     risk: Array  # exp(η)
     weighted: Array  # that times the random factor
     by_row: Array  # the gradient in η
-    sums: Array
-    in_cell: Array
     surviving: Array  # by death time, as are the rest
     by_risk: Array
     terms: Array
@@ -61,8 +59,7 @@ def scratch_for(layout: Layout) -> Scratch:
     rows, times = len(layout.copies), len(layout.death_cell)
     eta, risk, weighted, by_row = [np.empty(rows) for _ in range(4)]
     surviving, by_risk, terms = [np.empty(times) for _ in range(3)]
-    sums, in_cell = risk_scratch(rows), np.empty(len(layout.first_row))
-    return Scratch(eta, risk, weighted, by_row, sums, in_cell, surviving, by_risk, terms)
+    return Scratch(eta, risk, weighted, by_row, surviving, by_risk, terms)
 
 
 @allocation_free
@@ -125,7 +122,7 @@ def log_likelihood(
 ) -> float:
     """With each row's weight times `factors`, and `pseudo` deaths by row. Fills in `gradient`."""
     layout, strata = data.layout, len(data.layout.stratum_rows) - 1
-    eta, risk, weighted, by_row, sums, in_cell, surviving, by_risk, terms = scratch
+    eta, risk, weighted, by_row, surviving, by_risk, terms = scratch
     for i in range(len(eta)):
         eta[i] = data.offset[i]
     add_product(eta.reshape(1, -1), coef.reshape(1, -1), data.design)
@@ -135,8 +132,8 @@ def log_likelihood(
         excess[i] -= eta[i]
         risk[i] = clamped_exp(eta[i])
         weighted[i] = risk[i] * factors[i]
-    for stratum in range(strata):
-        risk_sums(layout, stratum, weighted, sums, in_cell, surviving)
+    no_cells = np.empty((1, 0))
+    risk_sums(layout, weighted.reshape(1, -1), no_cells, surviving.reshape(1, len(terms)))
     own, value = pseudo.copy(), dot(pseudo, eta)
     for k in range(len(terms)):
         first = np.uint64(layout.first_dead[k])
@@ -152,9 +149,8 @@ def log_likelihood(
         value += deaths * (eta[first] - terms[k])
         own[first] += deaths * surviving[k] * per_risk
         by_risk[k] = -deaths * per_risk if surviving[k] > 0.0 else 0.0
-    in_cell[:] = 0.0
+    spread_to_rows(layout, no_cells, by_risk.reshape(1, len(terms)), by_row.reshape(1, -1))
     for stratum in range(strata):
-        spread_to_rows(layout, stratum, in_cell, by_risk, by_row)
         low, high = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
         added = total_of(pseudo[low:high])
         if added > 0.0:
@@ -222,36 +218,26 @@ def solve(
     return np.full(size, math.nan)
 
 
-@compiled
 def product_limit(
-    layout: Layout, stratum: int, predictor: Array, factors: Array, beyond: Array
+    layout: Layout, predictor: Array, factors: Array, beyond: Array
 ) -> tuple[Array, Array]:
-    """One stratum's jumps at its death times, and the weight at risk in its cells, by draw.
+    """The jumps at the death times, and the weight at risk in the cells, by draw.
 
-    `predictor` and `factors` are (draw, row of the stratum). A weight `beyond` survives them all.
+    `predictor` and `factors` are (draw, row). A weight `beyond` survives them all.
     """
-    low, high = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
-    early, late = layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1]
-    first_cell, last_cell = layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1]
-    risk, weighted, sums = np.empty(high - low), np.empty(high), risk_scratch(high)
-    in_cell, surviving = np.empty(last_cell), np.empty(late)
-    sizes, at_risk = (
-        np.empty((len(beyond), late - early)),
-        np.empty((len(beyond), last_cell - first_cell)),
-    )
-    for draw in range(len(beyond)):
-        exponentiate(predictor[draw], risk, math.inf)
-        own = factors[draw]
-        for i in range(len(risk)):
-            weighted[low + i] = risk[i] * own[i]
-        risk_sums(layout, stratum, weighted, sums, in_cell, surviving)
-        for k in range(first_cell, last_cell):
-            at_risk[draw, k - first_cell] = in_cell[k]
-        for k in range(early, late):
-            first, last = layout.first_dead[k], layout.first_survivor[k]
-            dying, left = risk[first - low : last - low], surviving[k] + beyond[draw]
-            size = grouped_jump(
-                dying, own[first - low : last - low], layout.copies[first:last], left
-            )
-            sizes[draw, k - early] = min(size, LARGEST_JUMP)
-    return sizes, at_risk
+    risk = exponentials(predictor)[0]
+    at_risk, surviving = layout.sums(risk * factors)
+    surviving += beyond[:, None]
+    return _jumps(layout, risk, np.ascontiguousarray(factors), surviving), at_risk
+
+
+@compiled
+def _jumps(layout: Layout, risk: Array, factors: Array, surviving: Array) -> Array:
+    sizes = np.empty(surviving.shape)
+    for draw in range(len(sizes)):
+        own, factor = risk[draw], factors[draw]
+        for k in range(sizes.shape[1]):
+            dead = slice(layout.first_dead[k], layout.first_survivor[k])
+            size = grouped_jump(own[dead], factor[dead], layout.copies[dead], surviving[draw, k])
+            sizes[draw, k] = min(size, LARGEST_JUMP)
+    return sizes

@@ -11,8 +11,6 @@ import numpy as np
 from scipy import special
 from scipy.special import ndtri
 
-from ...core.curves.interface import CurveRequest
-from ...core.data.risk_sets import RiskSets
 from ...core.data.support import RANKED_FEATURES
 from ...core.data.survival_data import SurvivalData
 from ...core.data.weighting import random_factors
@@ -20,8 +18,8 @@ from ...core.law import FITTED_ROWS, PATH_SEED, GibbsLaw, Hyperpriors, SavedAs, 
 from ...core.numerics.arrays import Array, Draws, count_of
 from ...core.numerics.messages import amount
 from ...core.numerics.streams import take_uniforms, uniforms
-from ..levy.engine.paths import Seen
-from ..levy.processes import DEFAULT_CONCENTRATION, LevyProcess
+from ..levy.engine.paths import Paths, Seen
+from ..levy.processes import DEFAULT_CONCENTRATION
 from ..levy.reference import ReferenceLaw
 from ..levy.settings import ReferenceSettings
 from ..predictor.normal_prior import NormalPrior, zero_mean_prior
@@ -76,6 +74,9 @@ class BootstrapLaw(ReferenceLaw):
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
         return as_density(self._robust.with_gradient).exact(draws)
 
+    def gradients(self, draws: Draws) -> None:
+        return None
+
     def _factors(self, draws: Draws, units: Array) -> Array:
         keys, scarcity = self.keys(draws, FITTED_ROWS), self.cox.scarcity
         if len(scarcity):
@@ -92,29 +93,17 @@ class BootstrapLaw(ReferenceLaw):
         return np.take(self._robust.tilted(factors, draws["beta"]), units, axis=1)
 
     def _seen(
-        self,
-        process: LevyProcess,
-        draws: Draws,
-        keys: Array,
-        sets: RiskSets,
-        stratum: int,
-        eta: Array,
-        request: CurveRequest,
+        self, paths: Paths, draws: Draws, keys: Array, stratum: int, cause: int, eta: Array
     ) -> Seen:
         """Weights are in units of one subject, as the pseudo-events are."""
-        units = self.pieces.units.of_row[sets.order[sets.rows_of(stratum)]]
+        units = self.pieces.units.of_row[self.risk_sets[cause].order[paths.rows]]
         factors = self._of_units(draws, units) / self._unit_weight[stratum]
-        shape, chance = (
-            process.at(draws)[1].item(),
-            uniforms(keys, np.array([_BEYOND_STREAM]))[:, 0],
-        )
+        shape = paths.process.at(draws)[1].item()
+        chance = uniforms(keys, np.array([_BEYOND_STREAM]))[:, 0]
         # One weight lasts all follow-up, so over many visits its spread must shrink too.
-        scale = (shape / (DEFAULT_CONCENTRATION * request.share)) ** 2
+        scale = (shape / (DEFAULT_CONCENTRATION * paths.request.share)) ** 2
         beyond = (scale * special.gammaincinv(shape / scale, chance)).clip(1e-100)
-        sizes, risk = product_limit(sets.layout, stratum, eta, factors, beyond)
-        return Seen(
-            sets.death_time[sets.deaths_of(stratum)], sizes, sets.end[sets.cells_of(stratum)], risk
-        )
+        return Seen(*product_limit(paths.layout, eta, factors, beyond))
 
 
 class SolvedBootstrapLaw(BootstrapLaw, GibbsLaw):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...core import schema
-from ...core.curves.interface import CurveRequest, SmoothCurves
+from ...core.curves.interface import CurveRequest, Powers, SmoothCurves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import GibbsLaw, Hyperpriors, Variable
@@ -16,6 +16,12 @@ class ExponentialCurves(SmoothCurves):
 
     def __init__(self, rate: Array) -> None:
         self.rate = rate
+
+    def part(self, chosen: Array) -> "ExponentialCurves":
+        return ExponentialCurves(self.rate[:, chosen])
+
+    def powers(self, request: CurveRequest) -> Powers:
+        return Powers(self.rate, np.full((len(self.rate), 1), request.until), ExponentialCurves)
 
     def log_survival(self, times: Array) -> Array:
         return -self.rate * times

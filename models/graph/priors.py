@@ -102,6 +102,19 @@ class GammaPrior(PositivePrior):
         return self.shape * z[..., 0] - self.rate * np.exp(z[..., 0].clip(max=100))
 
 
+class HalfNormalPrior(PositivePrior):
+    """A default, whose density needs no graph."""
+
+    def __init__(self, name: str, sd: float) -> None:
+        self.name, self.given, self.sd, self.start = name, pm.HalfNormal.dist(sd), sd, np.log([sd])
+
+    def describe(self) -> dict[str, str]:
+        return {self.name: f"HalfNormal(0, {self.sd:.4g})"}
+
+    def log_density(self, z: Array) -> Array:
+        return z[..., 0] + normal_log_density(np.exp(z.clip(max=100)), self.sd)
+
+
 @dataclass
 class NotCentred(ShrunkPrior):
     """`dims` are those of the effects. With `by_group`, the first of them is the sd's too."""

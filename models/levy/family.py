@@ -114,7 +114,7 @@ class FamilyLaw(HazardLaw):
             pairs = zip(self._at_the_best_base, self._estimated_predictor, strict=True)
             for likelihood, eta in pairs:
                 rows = np.tile(eta[likelihood.risk_sets.order], (len(total), 1))
-                total = total + likelihood(rows, draws, np.zeros(0))
+                total = total + likelihood(rows, draws)[0]
         return total
 
     def log_likelihood(self, draws: Draws) -> Array:

@@ -8,15 +8,16 @@ import numpy as np
 from ...core import schema
 from ...core.bases.distributions import StepHazard
 from ...core.curves.interface import CurveRequest, Curves
-from ...core.curves.steps import Jumps, StepCurves, merge
+from ...core.curves.jumps import Jumps, merge
+from ...core.curves.steps import StepCurves
 from ...core.data.design import Rows
-from ...core.data.risk_sets import RiskSets
 from ...core.data.support import RANKED_FEATURES
 from ...core.data.survival_data import SurvivalData
 from ...core.law import PATH_SEED, Conditions, Law, SavedAs
 from ...core.likelihoods.jump_density import COMPOUND
 from ...core.likelihoods.ranks import RankLikelihood
 from ...core.numerics.arrays import Array, Draws, batches, count_of, select_draws
+from ...core.numerics.compiling import in_threads
 from ...core.numerics.streams import path_keys
 from ...core.parameters import described
 from ..predictor.linear import LinearPredictor, Origin, RowLikelihood
@@ -25,12 +26,13 @@ from .conditions import check_conditions
 from .engine.jumps import LISTS_EVERY_JUMP_FROM
 from .engine.marginal import MarginalLikelihood
 from .engine.path_check import current_paths
-from .engine.paths import Seen, draw_path, draw_seen, expected_jumps, within_range
+from .engine.paths import Paths, Seen, expected_jumps, within_range
 from .processes import LevyProcess
 from .settings import HazardSettings, process_from
 
 _MOST_CELLS = 20_000_000
-_BATCH_VALUES = 2_000_000
+_BATCH_VALUES = 600_000
+_MOST_KEPT = 64  # `Paths`: enough for all the causes of the strata that threads are at
 _PULL_REACH = 2.0  # standard errors, so that a cliff beside the estimate is seen
 
 
@@ -64,6 +66,7 @@ class HazardLaw(Law):
         self.risk_sets = pieces.risk_sets_cut_at(process.breaks) if cells else pieces.risk_sets
         self.predictor = LinearPredictor(pieces, terms_of(data, settings), self._origins())
         self.predictor.refuse_taken_names(self.learned)
+        self._kept: dict[tuple[int, int], Paths] = {}
 
     def describe(self) -> dict[str, str]:
         parts = self.process.describe()
@@ -92,19 +95,22 @@ class HazardLaw(Law):
         """Pseudo-events beside the base, as their cumulative number."""
         return None
 
-    def _seen(
-        self,
-        process: LevyProcess,
-        draws: Draws,
-        keys: Array,
-        sets: RiskSets,
-        stratum: int,
-        eta: Array,
-        request: CurveRequest,
-    ) -> Seen:
-        return draw_seen(process, draws, keys, sets, stratum, eta, request)
+    def _paths(self, stratum: int, cause: int, request: CurveRequest) -> Paths:
+        found, key = self._kept.get((stratum, cause)), (stratum, cause, request)
+        if found is None or found.request != request:
+            if len(self._kept) > _MOST_KEPT:
+                self._kept.clear()
+            sets = self.risk_sets[cause]
+            found = Paths(self._baseline(*key), sets, stratum, request, self._added(*key))
+            self._kept[stratum, cause] = found
+        return found
 
-    @property
+    def _seen(
+        self, paths: Paths, draws: Draws, keys: Array, stratum: int, cause: int, eta: Array
+    ) -> Seen:
+        return paths.seen(draws, keys, eta)
+
+    @cached_property
     def _ranks(self) -> list[RowLikelihood]:
         return [RankLikelihood(sets) for sets in self.risk_sets]
 
@@ -121,6 +127,9 @@ class HazardLaw(Law):
 
     def gradient(self, draws: Draws) -> tuple[float, Draws]:
         return self.predictor.gradient(draws, self._likelihoods)
+
+    def gradients(self, draws: Draws) -> tuple[Array, Draws] | None:
+        return None if self.learned else self.predictor.gradients(draws, self._likelihoods)
 
     def curves(
         self, draws: Draws, rows: Rows, request: CurveRequest, cox_only: bool = False
@@ -139,18 +148,13 @@ class HazardLaw(Law):
         parts, limits, level = [], [], self._level(draws, stratum)
         asked = self.predictor.of(draws, rows, cox_only)
         weights = np.exp(within_range(asked, np.expand_dims(level, -1)))
-        for cause, sets in enumerate(self.risk_sets):
-            process = self._baseline(stratum, cause, request)
-            added = self._added(stratum, cause, request)
+        for cause in range(self.causes):
+            paths, seen = self._paths(stratum, cause, request), None
             keys, lightest = path_keys(draws[PATH_SEED], stratum, cause), weights[..., cause].min(1)
-            seen = Seen.nothing(len(keys))
             if not request.from_prior:
-                eta = within_range(
-                    self.predictor.fitted(draws, cause, sets.rows_of(stratum)), level
-                )
-                seen = self._seen(process, draws, keys, sets, stratum, eta, request)
-            jumps, known = draw_path(process, draws, keys, seen, request, lightest, added)
-            jumps.label[:] = cause
+                eta = within_range(self.predictor.fitted(draws, cause, paths.rows), level)
+                seen = self._seen(paths, draws, keys, stratum, cause, eta)
+            jumps, known = paths.draw(draws, keys, seen, lightest, cause)
             parts.append(jumps)
             limits.append(known)
         return StepCurves(reduce(merge, parts), weights, self.causes, np.min(limits, axis=0))
@@ -179,7 +183,7 @@ class HazardLaw(Law):
         return jumps._replace(size=size, label=jumps.label % self.causes)
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
-        each = (self._baseline(stratum, cause, request) for cause in range(self.causes))
+        each = (self._paths(stratum, cause, request).process for cause in range(self.causes))
         jumps = sum(expected_jumps(process, draws, request) for process in each)
         return self.causes * len(self.pieces.members[stratum]) + jumps
 
@@ -219,10 +223,14 @@ class HazardLaw(Law):
         se = np.sqrt(np.diag(covariance))
         values, vectors = np.linalg.eigh(covariance / np.outer(se, se))
         root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
-        points, gaps = centre + _PULL_REACH * se * np.concatenate([root, -root]), []
-        for part in batches(len(points), _BATCH_VALUES // len(self.pieces)):
+        points = centre + _PULL_REACH * se * np.concatenate([root, -root])
+        ranks, likelihoods = self._ranks, self._likelihoods
+
+        def gap(part: slice) -> Array:
             draws = select_draws(others, [0] * len(points[part])) | {"beta": points[part]}
-            ranked = self.predictor.log_likelihood(draws, self._ranks)
-            gaps.append(self.log_likelihood(draws) - ranked)
+            own, ranked = (self.predictor.log_likelihood(draws, x) for x in (likelihoods, ranks))
+            return own - ranked
+
+        gaps = list(in_threads(gap, batches(len(points), _BATCH_VALUES // len(self.pieces))))
         above, below = np.concatenate(gaps).reshape(2, -1)
         return root @ (above - below) / (2 * _PULL_REACH)

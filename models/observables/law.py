@@ -16,7 +16,8 @@ from ...core.bases import pseudo_events
 from ...core.bases.distributions import Minimum, base_from_record
 from ...core.bases.pseudo_events import ReferenceEvents, dirichlet_bases
 from ...core.curves.interface import CurveRequest
-from ...core.curves.steps import Jumps, StepCurves
+from ...core.curves.jumps import Jumps
+from ...core.curves.steps import StepCurves
 from ...core.data.design import Rows
 from ...core.data.risk_sets import RiskSets
 from ...core.data.survival_data import SurvivalData
@@ -27,7 +28,7 @@ from ...core.numerics.streams import branch, log_gamma, path_keys, uniform_at
 from ...core.parameters import parameter
 from ...samplers.sticks import log_partition_odds
 from ..levy.engine.path_check import current_paths
-from ..levy.engine.paths import Seen, draw_path, draw_seen, expected_jumps
+from ..levy.engine.paths import Paths, expected_jumps
 from ..levy.processes import BetaStacyProcess, LevyProcess
 
 
@@ -113,11 +114,10 @@ class ObservableLaw(Law):
         stratum, seeds, prior = int(rows.stratum[0]), draws[PATH_SEED], request.from_prior
         process = self._process(stratum, request)
         keys, request = path_keys(seeds, stratum, 0), self._extended(process.base, draws, request)
-        seen = Seen.nothing(len(seeds))
-        if not prior:
-            eta = np.zeros((len(seeds), len(self.data.members[stratum])))
-            seen = draw_seen(process, draws, keys, self._sets, stratum, eta, request)
-        jumps, known = draw_path(process, draws, keys, seen, request, np.ones(len(seeds)))
+        paths = Paths(process, self._sets, stratum, request)
+        eta = np.zeros((len(seeds), len(self.data.members[stratum])))
+        seen = None if prior else paths.seen(draws, keys, eta)
+        jumps, known = paths.draw(draws, keys, seen, np.ones(len(seeds)))
         base = process.base.at({name: draws[name][jumps.draw] for name in process.base.learned})
         when = jumps.time[:, None]
         with np.errstate(invalid="ignore"):

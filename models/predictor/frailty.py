@@ -16,7 +16,7 @@ from ...core.law import PATH_SEED, Variable
 from ...core.numerics.arrays import Array, Draws
 from ...core.numerics.streams import path_keys, uniforms
 from ...samplers.spec import CompiledPrior, Prior
-from ..graph.priors import NotCentred, PositivePrior, normal_log_density
+from ..graph.priors import HalfNormalPrior, NotCentred, PositivePrior, normal_log_density
 from .linear import PriorChoices, Term
 
 _MOST_SHOWN_CLUSTERS = 20
@@ -34,7 +34,7 @@ class Frailty(Term):
         self.variables = {
             "frailty": Variable(coords, shown=len(data.design.clusters) <= _MOST_SHOWN_CLUSTERS),
             "frailty_sd": Variable(positive=True),
-            "frailty_z": Variable(coords, shown=False, needed=False),
+            "frailty_z": Variable(coords, shown=False, judged=False, needed=False),
         }
 
     def add_to(self, eta: Array, draws: Draws, rows: Rows, cause: int) -> None:
@@ -42,7 +42,7 @@ class Frailty(Term):
 
     def of_rows(self, draws: Draws, rows: Rows) -> Array:
         if rows.cluster.min() >= 0:
-            return draws["frailty"][:, rows.cluster]
+            return draws["frailty"].take(rows.cluster, axis=1)
         eta = draws["frailty"][:, rows.cluster.clip(0)] * (rows.cluster >= 0)
         if (rows.cluster == -1).any():
             keys = path_keys(draws[PATH_SEED], _NEW_CLUSTER_STREAM)
@@ -58,12 +58,15 @@ class Frailty(Term):
         return {"frailty": np.array([np.bincount(rows.cluster, own, size) for own in by_row])}
 
     def prior(self, choices: PriorChoices) -> Prior:
-        given = pm.HalfNormal.dist(1.0) if choices.frailty_sd is None else choices.frailty_sd
+        name, given = "frailty_sd", choices.frailty_sd
+        sd = (
+            HalfNormalPrior(name, 1.0)
+            if given is None
+            else PositivePrior(name, pt.as_tensor(given))
+        )
         count = self.variables["frailty"].shape[0]
         layout = (1, 1, count) if count <= _MOST_RELATED else (1, count, 1)
-        return NotCentred(
-            "frailty", PositivePrior("frailty_sd", pt.as_tensor(given)), layout, ("cluster",)
-        )
+        return NotCentred("frailty", sd, layout, ("cluster",))
 
 
 class TerminalFrailty(Term):

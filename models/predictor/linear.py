@@ -70,7 +70,7 @@ class Term(Effects, ABC):
         """A function's gradient in the variables, as (draw, size), from that in (draw, row) η."""
 
 
-type RowLikelihood = Callable[[Array, Draws, Array], Array]
+type RowLikelihood = Callable[[Array, Draws, bool], tuple[Array, Array]]
 """One cause's log likelihood, of η in the order of its risk sets; see `RankLikelihood`."""
 
 
@@ -128,18 +128,28 @@ class LinearPredictor(Effects):
         return sum_of(self.terms, draws, rows, cause, rows.offset)
 
     def log_likelihood(self, draws: Draws, by_cause: Sequence[RowLikelihood]) -> Array:
-        parts = [own(self.fitted(draws, k), draws, np.zeros(0)) for k, own in enumerate(by_cause)]
+        parts = [own(self.fitted(draws, k), draws, False)[0] for k, own in enumerate(by_cause)]
         return np.sum(parts, axis=0)
 
-    def gradient(self, draws: Draws, by_cause: Sequence[RowLikelihood]) -> tuple[float, Draws]:
-        total, slopes = 0.0, dict[str, Array]()
+    def gradients(self, draws: Draws, by_cause: Sequence[RowLikelihood]) -> tuple[Array, Draws]:
+        total, slopes = np.zeros(count_of(draws)), dict[str, Array]()
         for cause, (likelihood, rows) in enumerate(zip(by_cause, self._sorted_rows, strict=True)):
-            by_row = np.zeros(len(rows))
-            total += likelihood(self.fitted(draws, cause), draws, by_row)[0]
-            for term in self.terms:
-                for name, slope in term.gradients(draws, rows, cause, by_row[None]).items():
-                    slopes[name] = slopes.get(name, 0.0) + np.ravel(slope)
+            values, by_row = likelihood(self.fitted(draws, cause), draws, True)
+            total += values
+            add_gradients(slopes, self.terms, draws, rows, cause, by_row)
         return total, slopes
+
+    def gradient(self, draws: Draws, by_cause: Sequence[RowLikelihood]) -> tuple[float, Draws]:
+        values, slopes = self.gradients(draws, by_cause)
+        return float(values[0]), select_draws(slopes, 0)
+
+
+def add_gradients(
+    slopes: Draws, terms: Iterable[Term], draws: Draws, rows: Rows, cause: int, by_row: Array
+) -> None:
+    for term in terms:
+        for name, slope in term.gradients(draws, rows, cause, by_row).items():
+            slopes[name] = slopes[name] + slope if name in slopes else slope
 
 
 def sum_of(

@@ -2,13 +2,14 @@
 
 import math
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ...core.curves.interface import SmoothCurves, Tally
+from ...core.curves.interface import CurveRequest, Powers, SmoothCurves, Tally
 from ...core.data.states import States
-from ...core.numerics.arrays import Array, group_rows
+from ...core.numerics.arrays import Array, codes_of, group_rows
 from ...core.numerics.compiling import allocation_free, compiled
 from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, positive_log
 from .background import RATE, START, TOTAL, Backgrounds
@@ -27,6 +28,7 @@ from .hazards import (
 
 _NODES, _WEIGHTS = (np.array(np.polynomial.legendre.leggauss(4)) + np.array([[1], [0]])) / 2
 _VANISHED = 45.0
+_FEW_TIMES, _FEW_CURVES = 3, 8
 _MOST_SHAPES = 200  # of curves under tv(), that are inverted one shape at a time
 
 
@@ -50,12 +52,71 @@ class PiecewiseCurves(SmoothCurves):
         self.hazards, self.causes = hazards, hazards.weights.shape[2]
         self.backgrounds = backgrounds or Backgrounds.nothing(hazards.weights.shape[1])
 
+    @cached_property
+    def _shapes(self) -> Array:
+        """Equal codes for curves whose hazards differ by their weights alone."""
+        covariates = self.hazards.covariates
+        return codes_of([np.zeros(len(covariates)), *covariates.reshape(len(covariates), -1).T])
+
+    @cached_property
+    def kinds(self) -> Array:  # type: ignore[override]
+        return codes_of([self._shapes, self.backgrounds.first, self.backgrounds.age])
+
+    def _of(self, chosen: Array, weights: Array) -> "PiecewiseCurves":
+        hazards = self.hazards._replace(
+            covariates=self.hazards.covariates[chosen], weights=np.ascontiguousarray(weights)
+        )
+        steps, *by_curve = self.backgrounds
+        return PiecewiseCurves(hazards, Backgrounds(steps, *(own[chosen] for own in by_curve)))
+
+    def part(self, chosen: Array) -> "PiecewiseCurves":
+        return self._of(chosen, self.hazards.weights[:, chosen])
+
+    def powers(self, request: CurveRequest) -> Powers:
+        def with_weights(weights: Array) -> PiecewiseCurves:
+            return self._of(np.zeros(weights.shape[1], np.int64), weights)
+
+        logs = self._at_weight_one(np.zeros(1, np.int64), np.array([request.start, request.until]))[
+            :, 0
+        ]
+        return Powers(self.hazards.weights, logs[..., 0] - logs[..., 1], with_weights)
+
     def _ask(self, want: _Want, at: Array, start: float = 0.0, rate: float = 0.0) -> Array:
         at = np.array(at, float, ndmin=3, order="C")
         return _ask(self.hazards, self.backgrounds, want, at, float(start), float(rate))
 
     def log_survival(self, times: Array) -> Array:
-        return -self._ask(_Want.FALL, times)
+        if (
+            times.ndim > 1
+            or len(times) < _FEW_TIMES
+            or self.hazards.weights.shape[1] < _FEW_CURVES
+            or np.isinf(times).any()
+        ):
+            return -self._ask(_Want.FALL, times)
+        return self._by_shape(times)
+
+    def _by_shape(self, times: Array) -> Array:
+        """Curves of one shape share their hazards, and all draws share the backgrounds."""
+        own, shapes = self.hazards, self._shapes
+        first = np.unique(shapes, return_index=True)[1]
+        logs = (
+            self._at_weight_one(first, times).take(shapes, axis=1)
+            if len(first) > 1
+            else self._at_weight_one(first, times)
+        )
+        result = own.weights[..., :1] * logs[:, :, 0]
+        for cause in range(1, self.causes):
+            result += own.weights[..., cause, None] * logs[:, :, cause]
+        if self.backgrounds.steps[RATE].any():
+            alone = own._replace(weights=np.zeros_like(own.weights[:1]))
+            result -= PiecewiseCurves(alone, self.backgrounds)._ask(_Want.FALL, times)
+        return result
+
+    def _at_weight_one(self, chosen: Array, times: Array) -> Array:
+        """Some curves' log S under each cause alone, as (draw, curve, cause, time)."""
+        weights = np.tile(np.eye(self.causes), (len(self.hazards.weights), len(chosen), 1))
+        each = self._of(np.repeat(chosen, self.causes), weights).without_background()
+        return -each._ask(_Want.FALL, times).reshape(len(weights), len(chosen), self.causes, -1)
 
     def log_hazard(self, times: Array) -> Array:
         return self._ask(_Want.LOG_HAZARD, times)
@@ -69,11 +130,10 @@ class PiecewiseCurves(SmoothCurves):
             return super().lifetimes(starts, falls)
         if not own.effects.shape[2]:
             return _proportional_lifetimes(own, starts.clip(0), np.ascontiguousarray(falls))
-        kinds = np.unique(own.covariates[:, 0], axis=0, return_inverse=True)[1].ravel()
-        if kinds.max() >= _MOST_SHAPES:
+        if self._shapes.max() >= _MOST_SHAPES:
             return super().lifetimes(starts, falls)
         result = np.empty_like(falls)
-        for rows in group_rows(kinds, 1):
+        for rows in group_rows(self._shapes, 1):
             part = own._replace(covariates=own.covariates[rows], weights=own.weights.take(rows, 1))
             result[:, rows] = _proportional_lifetimes(
                 part, starts[rows].clip(0), falls.take(rows, 1)

@@ -2,7 +2,7 @@
 
 They are solved in log time by Radau's collocation, of order 9. It is implicit, so a state that is
 left within hours takes few steps over years. What one state loses another gains, so the shares keep
-their sum.
+their sum. Many curves that differ by their weights alone take their steps together.
 """
 
 import math
@@ -14,8 +14,8 @@ from numpy.polynomial import legendre, polynomial
 from ...core.curves.interface import Tally
 from ...core.data.states import States
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import allocation_free, compiled
-from ...core.numerics.vector_maths import clamped_exp, one_minus_exp, total_of
+from ...core.numerics.compiling import allocation_free, compiled, inlined, reduction
+from ...core.numerics.vector_maths import clamped_exp, one_minus_exp
 from .hazards import (
     INTENSITY,
     MOST_PANELS,
@@ -36,6 +36,7 @@ _INTEGRALS = (
 _GROWTH = 0.3  # of a panel over the time since the last knot, by when what is faster has died down
 _FASTEST = 1e10  # for each unit of log time; past this, moves back and forth would lose all digits
 _NOBODY = 1e-20
+_FEWEST_LANES, _MOST_LANES = 16, 64
 
 
 class _Moves(NamedTuple):
@@ -47,13 +48,18 @@ class _Moves(NamedTuple):
 
 
 class _Scratch(NamedTuple):
+    """The curves that are followed together run along the last axis."""
+
     shares: Array  # by state, as are the next two
     spent: Array
     leaving: Array
     counts: Array  # by cause, as are the next two
+    weights: Array
     intensities: Array
-    rates: Array  # at each node, times the panel's width
     system: Array  # the equations by slot and node, with their right side as a last column
+    totals: Array  # of the shares: at the start, and in the states that can be left
+    growth: Array  # by cause and node, with no last axis: of the rate, times the panel's width
+    is_filled: Array  # the same, for the `system`
 
 
 def solve_forward(
@@ -74,19 +80,48 @@ def _solve(
     result = np.empty((draws, curves, times.shape[1], causes if want == Tally.MOVES else states))
     table, size = np.empty((3, causes, len(own.knots))), _STAGES * (moves.slot.max() + 1)
     clock, is_new = np.log(own.knots + own.shift), needs_own_table(own.covariates)
-    by_state, by_cause = np.empty((3, states)), np.empty((2, causes))
-    rates, system = np.empty((causes, _STAGES)), np.empty((size, size + 1))
-    work = _Scratch(by_state[0], by_state[1], by_state[2], by_cause[0], by_cause[1], rates, system)
+    is_shared = len(starts) == len(times) == 1 and curves >= _FEWEST_LANES * is_new.sum()
+    room = min(curves, _MOST_LANES) if is_shared else 1
+    by_state, by_cause = np.empty((3, states, room)), np.empty((3, causes, room))
+    rest = (
+        np.empty((size, size + 1, room)),
+        np.empty((2, room)),
+        np.empty((causes, _STAGES)),
+        np.empty((size, size + 1), np.bool_),
+    )
+    work = _Scratch(
+        by_state[0], by_state[1], by_state[2], by_cause[0], by_cause[1], by_cause[2], *rest
+    )
     for draw in range(draws):
-        for curve in range(curves):
-            if is_new[curve]:
+        first = 0
+        while first < curves:
+            if is_new[first]:
                 fill_table(
-                    clock, own.baseline[draw], own.effects[draw], own.covariates[curve], table
+                    clock, own.baseline[draw], own.effects[draw], own.covariates[first], table
                 )
-            work.shares[:] = initial[draw % len(initial), curve % initial.shape[1]]
-            start, ends = max(starts[curve % len(starts)], 0.0), times[curve % len(times)]
-            weights, found = own.weights[draw, curve], result[draw, curve]
-            _follow(own.knots, own.shift, table, weights, moves, start, ends, want, work, found)
+            lanes = 1
+            while lanes < room and first + lanes < curves and not is_new[first + lanes]:
+                lanes += 1
+            for lane in range(lanes):
+                for state in range(states):
+                    work.shares[state, lane] = initial[
+                        draw % len(initial), (first + lane) % initial.shape[1], state
+                    ]
+                for cause in range(causes):
+                    work.weights[cause, lane] = own.weights[draw, first + lane, cause]
+            start, ends = max(starts[first % len(starts)], 0.0), times[first % len(times)]
+            _follow(
+                own.knots,
+                own.shift,
+                table,
+                moves,
+                start,
+                ends,
+                want,
+                work,
+                result[draw][first : first + lanes],
+            )
+            first += lanes
     return result
 
 
@@ -95,7 +130,6 @@ def _follow(
     knots: Array,
     shift: float,
     table: Array,
-    weights: Array,
     moves: _Moves,
     start: float,
     ends: Array,
@@ -103,14 +137,16 @@ def _follow(
     work: _Scratch,
     found: Array,
 ) -> None:
-    now, j, since, whole = start, last_before(knots, start), 0.0, total_of(work.shares)
+    now, j, since, lanes = start, last_before(knots, start), 0.0, len(found)
     work.spent[:], work.counts[:] = 0.0, 0.0
+    for lane in range(lanes):
+        work.totals[0, lane] = _total(work.shares, lane)
     for k in range(len(ends)):
         panels = 0
         while now < ends[k]:
             panels += 1
             if panels > MOST_PANELS:
-                found[k:] = math.nan
+                found[:] = math.nan
                 return
             knot = knots[j + 1] if j + 1 < len(knots) else math.inf
             if now >= knot:
@@ -118,100 +154,175 @@ def _follow(
                 continue
             origin, powers = now + shift, table[POWER, :, j]
             along = math.log(origin / (knots[j] + shift))
-            for cause in range(len(weights)):
-                growth = clamped_exp(powers[cause] * along)
-                work.intensities[cause] = weights[cause] * table[INTENSITY, cause, j] * growth
-            stop, most = min(ends[k], knot), _widest(moves, powers, since, work)
+            for cause in range(len(powers)):
+                intensity = table[INTENSITY, cause, j] * clamped_exp(powers[cause] * along)
+                for lane in range(lanes):
+                    work.intensities[cause, lane] = work.weights[cause, lane] * intensity
+            stop, most = min(ends[k], knot), _widest(moves, powers, since, work, lanes)
             width = math.log1p((stop - now) / origin)
             if width > most:
                 width, stop = most, min(stop, now + origin * math.expm1(most))
-            _panel(moves, powers, width, origin, want == Tally.TIME, work)
+            _set_up(moves, powers, width, work, lanes)
+            _eliminate(work.system, work.is_filled, lanes)
+            _advance(moves, width, origin, want == Tally.TIME, work, lanes)
             now, since = stop, since + width
-        if want == Tally.MOVES:
-            values, scale = work.counts, 1.0
-        else:  # the sum is known, which takes out the rounding error
-            values, total = (
-                (work.spent, whole * (now - start)) if want == Tally.TIME else (work.shares, whole)
+        values = (
+            work.counts
+            if want == Tally.MOVES
+            else work.spent
+            if want == Tally.TIME
+            else work.shares
+        )
+        for lane in range(lanes):
+            # The sum over the states is known, which takes out the rounding error.
+            total = work.totals[0, lane] * (now - start if want == Tally.TIME else 1.0)
+            scale = (
+                total / max(_total(values, lane), 1e-300) if total and want != Tally.MOVES else 1.0
             )
-            scale = max(total_of(values), 1e-300) / total if total else 1.0
-        for column in range(len(values)):
-            found[k, column] = values[column] / scale
+            for column in range(len(values)):
+                found[lane, k, column] = min(
+                    values[column, lane] * scale, math.inf if want == Tally.MOVES else total
+                )
 
 
-@allocation_free
-def _widest(moves: _Moves, powers: Array, since: float, work: _Scratch) -> float:
+@inlined
+def _total(values: Array, lane: int) -> float:
+    total = 0.0
+    for row in range(len(values)):
+        total += values[row, lane]
+    return total
+
+
+@reduction
+def _widest(moves: _Moves, powers: Array, since: float, work: _Scratch, lanes: int) -> float:
     """The next panel's greatest width. Intensities that are too fast are slowed, in proportion."""
-    work.leaving[:], steepest, fastest, left = 0.0, 1.0, 1.0, 0.0
+    leaving, left, intensities, steepest, fastest = (
+        work.leaving,
+        work.totals[1],
+        work.intensities,
+        1.0,
+        1.0,
+    )
+    leaving[:], left[:] = 0.0, 0.0
     for cause in range(len(powers)):
-        source = moves.source[cause]
-        work.leaving[source] += work.intensities[cause] * (source != moves.target[cause])
-        steepest, left = max(steepest, abs(powers[cause])), left + work.shares[source]
+        source, steepest = np.uint64(moves.source[cause]), max(steepest, abs(powers[cause]))
+        is_move = moves.source[cause] != moves.target[cause]
+        for lane in range(lanes):
+            leaving[source, lane] += intensities[cause, lane] * is_move
+            left[lane] += work.shares[source, lane]
     for cause in range(len(powers)):
-        leaving = work.leaving[moves.source[cause]]
-        work.intensities[cause] *= (left > _NOBODY) * _FASTEST / max(leaving, _FASTEST)
-        fastest = max(fastest, min(leaving, _FASTEST) * (left > _NOBODY))
+        source = np.uint64(moves.source[cause])
+        for lane in range(lanes):
+            speed = leaving[source, lane] if leaving[source, lane] > _FASTEST else _FASTEST
+            intensities[cause, lane] *= _FASTEST / speed if left[lane] > _NOBODY else 0.0
+    for state in range(len(leaving)):
+        for lane in range(lanes):
+            if leaving[state, lane] > fastest and left[lane] > _NOBODY:
+                fastest = min(leaving[state, lane], _FASTEST)
     return min(PANEL / steepest, max(PANEL / fastest, _GROWTH * since))
 
 
+@inlined
+def _add(work: _Scratch, row: int, column: int, factor: float, values: Array, lanes: int) -> None:
+    entry, was_filled = work.system[row, column], work.is_filled[row, column]
+    for lane in range(lanes):
+        entry[lane] = factor * values[lane] + (entry[lane] if was_filled else 1.0 * (row == column))
+    work.is_filled[row, column] = True
+
+
 @allocation_free
-def _panel(
-    moves: _Moves, powers: Array, width: float, origin: float, is_timed: bool, work: _Scratch
-) -> None:
-    """Move the shares on by one panel, which starts at `origin` on the shifted clock."""
-    shares, rates, system, slot = work.shares, work.rates, work.system, moves.slot
-    system[:] = 0.0
-    for state in range(len(shares)):
+def _set_up(moves: _Moves, powers: Array, width: float, work: _Scratch, lanes: int) -> None:
+    """The equations for the shares at one panel's nodes."""
+    slot, size = moves.slot, len(work.system)
+    work.is_filled[:] = False
+    for state in range(len(slot)):
         for node in range(_STAGES if slot[state] >= 0 else 0):
             row = slot[state] * _STAGES + node
-            system[row, row], system[row, -1] = 1.0, shares[state]
+            _add(work, row, size, 1.0, work.shares[state], lanes)
+            _add(work, row, row, 0.0, work.shares[state], lanes)
     for cause in range(len(powers)):
         for node in range(_STAGES):
-            growth = clamped_exp(powers[cause] * width * _NODES[node])
-            rates[cause, node] = work.intensities[cause] * growth * width
+            work.growth[cause, node] = clamped_exp(powers[cause] * width * _NODES[node]) * width
         left, entered = slot[moves.source[cause]] * _STAGES, slot[moves.target[cause]] * _STAGES
         for row in range(_STAGES if left != entered else 0):
             for node in range(_STAGES):
-                flow = _INTEGRALS[row, node] * rates[cause, node]
-                system[left + row, left + node] += flow
+                flow, own = (
+                    _INTEGRALS[row, node] * work.growth[cause, node],
+                    work.intensities[cause],
+                )
+                _add(work, left + row, left + node, flow, own, lanes)
                 if entered >= 0:
-                    system[entered + row, left + node] -= flow
-    _eliminate(system)
-    solved, length = system[:, -1], -origin * one_minus_exp(-width) if is_timed else 0.0
-    for state in range(len(shares)):
-        if slot[state] < 0:
-            work.spent[state] += shares[state] * length
-        else:
-            shares[state] = max(solved[slot[state] * _STAGES + _STAGES - 1], 0.0)
-    for node in range(_STAGES):
-        weight = _INTEGRALS[-1, node]
-        passed = -origin * one_minus_exp(-width * _NODES[node]) if is_timed else 0.0
-        for state in range(len(shares)):
-            if slot[state] >= 0:
-                present = max(solved[slot[state] * _STAGES + node], 0.0)
-                work.spent[state] += weight * present * (origin + passed) * width
-        for cause in range(len(powers)):
-            present = max(solved[slot[moves.source[cause]] * _STAGES + node], 0.0)
-            moved, entered = weight * present * rates[cause, node], moves.target[cause]
-            work.counts[cause] += moved
-            if slot[entered] < 0:
-                shares[entered] += moved
-                work.spent[entered] += moved * max(length - passed, 0.0)
+                    _add(work, entered + row, left + node, -flow, own, lanes)
 
 
 @allocation_free
-def _eliminate(system: Array) -> None:
-    """Gauss's, in place. The pivots are positive, and most blocks are 0 and can be passed over."""
+def _eliminate(system: Array, is_filled: Array, lanes: int) -> None:
+    """Gauss's, in place. The pivots are positive, and most blocks are empty and are passed over."""
     size = len(system)
     for pivot in range(size):
-        own, inverse = system[pivot, pivot + 1 :], 1.0 / system[pivot, pivot]
-        for column in range(len(own)):
-            own[column] *= inverse
-        for row in range(pivot + 1, size):
-            factor, other = system[row, pivot], system[row, pivot + 1 :]
-            for column in range(len(own) if factor else 0):
-                other[column] -= factor * own[column]
+        inverse = system[pivot, pivot]
+        for lane in range(lanes):
+            inverse[lane] = 1.0 / inverse[lane]
+        for column in range(pivot + 1, size + 1):
+            if not is_filled[pivot, column]:
+                continue
+            own = system[pivot, column]
+            for lane in range(lanes):
+                own[lane] *= inverse[lane]
+            for row in range(pivot + 1, size):
+                if is_filled[row, pivot]:
+                    entry, factor, was_filled = (
+                        system[row, column],
+                        system[row, pivot],
+                        is_filled[row, column],
+                    )
+                    for lane in range(lanes):
+                        entry[lane] = (entry[lane] if was_filled else 0.0) - factor[lane] * own[
+                            lane
+                        ]
+                    is_filled[row, column] = True
     for row in range(size - 2, -1, -1):
-        total = system[row, size]
         for column in range(row + 1, size):
-            total -= system[row, column] * system[column, size]
-        system[row, size] = total
+            if is_filled[row, column]:
+                total, factor, known = system[row, size], system[row, column], system[column, size]
+                for lane in range(lanes):
+                    total[lane] -= factor[lane] * known[lane]
+
+
+@allocation_free
+def _advance(
+    moves: _Moves, width: float, origin: float, is_timed: bool, work: _Scratch, lanes: int
+) -> None:
+    """Move the shares on by the solved panel, which starts at `origin` on the shifted clock."""
+    shares, spent, slot, size = work.shares, work.spent, moves.slot, len(work.system)
+    length = -origin * one_minus_exp(-width) if is_timed else 0.0
+    for row in range(size):
+        solved = work.system[row, size]
+        for lane in range(lanes):
+            solved[lane] = solved[lane] if solved[lane] > 0.0 else 0.0
+    for state in range(len(shares)):
+        solved = work.system[max(slot[state], 0) * _STAGES + _STAGES - 1, size]
+        for lane in range(lanes):
+            if slot[state] < 0:
+                spent[state, lane] += shares[state, lane] * length
+            else:
+                shares[state, lane] = solved[lane]
+    for node in range(_STAGES):
+        weight = _INTEGRALS[-1, node]
+        passed = -origin * one_minus_exp(-width * _NODES[node]) if is_timed else 0.0
+        for state in range(len(shares) if is_timed else 0):
+            present = work.system[max(slot[state], 0) * _STAGES + node, size]
+            for lane in range(lanes if slot[state] >= 0 else 0):
+                spent[state, lane] += weight * (origin + passed) * width * present[lane]
+        for cause in range(len(moves.source)):
+            present, entered = (
+                work.system[slot[moves.source[cause]] * _STAGES + node, size],
+                np.uint64(moves.target[cause]),
+            )
+            factor, later = weight * work.growth[cause, node], max(length - passed, 0.0)
+            for lane in range(lanes):
+                work.counts[cause, lane] += factor * present[lane] * work.intensities[cause, lane]
+            for lane in range(lanes if slot[entered] < 0 else 0):
+                moved = factor * present[lane] * work.intensities[cause, lane]
+                shares[entered, lane] += moved
+                spent[entered, lane] += moved * later

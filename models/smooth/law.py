@@ -13,7 +13,7 @@ from ...core.data.survival_data import SurvivalData
 from ...core.law import Law, Variable
 from ...core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws, count_of, select_draws
 from ...core.numerics.messages import listing
-from ..predictor.linear import LinearPredictor, Origin, sum_of
+from ..predictor.linear import LinearPredictor, Origin, add_gradients, sum_of
 from ..predictor.regression import terms_of
 from . import tail
 from .background import Background
@@ -154,9 +154,7 @@ class SmoothLaw(Law):
                 eta,
             )
             total, own = total + value, self.shapes.slopes(cause, *by_shape)
-            for term in terms:
-                for name, slope in term.gradients(draws, rows, cause, by_eta).items():
-                    slopes[name] = slopes[name] + slope if name in slopes else slope
+            add_gradients(slopes, terms, draws, rows, cause, by_eta)
             if stepped:
                 places = cause * len(rows.design) + self._stepped
                 slopes["beta"][:, places] += (by_lines[:, :stepped, 0] * self._own_acts).sum(axis=2)

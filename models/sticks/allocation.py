@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.likelihoods.interval_cells import IntervalCells
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import allocation_free, compiled
+from ...core.numerics.compiling import allocation_free, compiled, inlined
 from ...core.numerics.streams import (
     MANY_TRIALS,
     add_multinomial,
@@ -17,6 +17,8 @@ from ...core.numerics.streams import (
     uniform,
 )
 from ...core.numerics.vector_maths import clamped_exp, one_minus_exp
+
+_GUIDE = 256
 
 
 class AtomData(NamedTuple):
@@ -28,29 +30,38 @@ class AtomData(NamedTuple):
     low_starts: Array
     by_high: Array
     high_starts: Array
+    low_by_high: Array
+    copies_by_high: Array
+    place_by_high: Array
 
     @classmethod
     def of(cls, cells: IntervalCells) -> "AtomData":
         by_high, each = np.argsort(cells.high, kind="stable"), np.arange(cells.size + 1)
         starts = np.searchsorted(cells.low, each), np.searchsorted(cells.high[by_high], each)
-        return cls(cells.low, cells.high, cells.count, starts[0], by_high, starts[1])
+        return cls(
+            cells.low,
+            cells.high,
+            cells.count,
+            starts[0],
+            by_high,
+            starts[1],
+            cells.low[by_high],
+            cells.count[by_high],
+            np.argsort(by_high),
+        )
 
 
 @compiled
 def sort_atoms(cell: Array, weight: Array, cells: int) -> tuple[Array, Array, Array]:
     """The atoms' cells in order, their cumulative weights, and the first atom in each cell."""
-    starts = np.zeros(cells + 2, np.int64)
-    for atom in range(len(cell)):
-        starts[cell[atom] + 2] += 1
-    for index in range(2, cells + 2):
-        starts[index] += starts[index - 1]
-    ordered, running = np.empty(len(cell), np.int64), np.zeros(len(cell) + 1)
-    for atom in range(len(cell)):
-        place = starts[cell[atom] + 1]
-        ordered[place], running[place + 1] = cell[atom], weight[atom]
-        starts[cell[atom] + 1] += 1
-    for atom in range(len(cell)):
-        running[atom + 1] += running[atom]
+    order, starts, done = np.argsort(cell), np.empty(cells + 1, np.int64), 0
+    ordered, running = cell[order], np.zeros(len(cell) + 1)
+    for place in range(len(cell) + 1):
+        stop = ordered[place] + 1 if place < len(cell) else cells + 1
+        for index in range(np.uint64(done), np.uint64(stop)):
+            starts[index] = place
+        if place < len(cell):
+            running[place + 1], done = running[place] + weight[order[place]], stop
     return ordered, running, starts
 
 
@@ -75,7 +86,7 @@ class _Clusters(NamedTuple):
     running: Array
 
 
-@allocation_free
+@inlined
 def _join(clusters: _Clusters, atom: int, count: int, low: int, high: int) -> None:
     if count:
         clusters.size[atom] += count
@@ -83,13 +94,18 @@ def _join(clusters: _Clusters, atom: int, count: int, low: int, high: int) -> No
         clusters.ceiling[atom] = min(clusters.ceiling[atom], high)
 
 
-@allocation_free
+@compiled
 def _allocate_intervals(
     data: AtomData, running: Array, starts: Array, cells: int, clusters: _Clusters, stream: Array
 ) -> None:
+    guide, scale, atom = np.empty(_GUIDE, np.int64), _GUIDE / running[-1], 0
+    for place in range(_GUIDE):
+        while running[atom + 1] * scale < place:
+            atom += 1
+        guide[place] = atom
     for i in range(len(data.low)):
         low, high = data.low[i], data.high[i]
-        first, last = starts[low], starts[high + 1]
+        first, last = starts[np.uint64(low)], starts[np.uint64(high + 1)]
         copies = data.copies[i] if high < cells - 1 else 0
         if copies > MANY_TRIALS * (last - first):
             tally = clusters.tally[first:last]
@@ -99,11 +115,12 @@ def _allocate_intervals(
                 _join(clusters, atom, tally[atom - first], low, high)
             continue
         for _ in range(copies):
-            target = running[first] + uniform(stream) * (running[last] - running[first])
-            atom, width = first, last - first
-            while width > 1:
-                atom += (width // 2) * (running[atom + width // 2] <= target)
-                width -= width // 2
+            least = running[np.uint64(first)]
+            target = least + uniform(stream) * (running[np.uint64(last)] - least)
+            # The guide leaves few steps, whatever the range.
+            atom = max(guide[np.uint64(min(target * scale, len(guide) - 1.0))], first)
+            while atom + 1 < last and running[np.uint64(atom + 1)] <= target:
+                atom += 1
             _join(clusters, atom, 1, low, high)
 
 

@@ -11,12 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import allocation_free, compiled
+from ...core.numerics.compiling import allocation_free, compiled, reduction
 from ...core.numerics.streams import exponential, gamma, log_gamma, normal, uniform
 from ...core.numerics.vector_maths import one_minus_exp, positive_log
 from .allocation import AtomData, allocate, draw_cell, sort_atoms
 
 _LIGHTEST_ATOM = 1e-10
+_BY_LOW, _BY_HIGH = range(2)
 
 
 class _Atoms(NamedTuple):
@@ -25,7 +26,7 @@ class _Atoms(NamedTuple):
     cell: Array
     weight: Array
     least: float  # of a heavy atom's weight
-    held: Array  # the mass in each range of the data
+    held: Array  # the mass in each range of the data, in both of their orders
     nearness: Array  # scratch, by atom
     clock: Array
     split_rate: float  # the concentration, over the density with which `_nearby` proposes
@@ -36,36 +37,17 @@ def _log_base_mass(clock: Array, cell: int) -> float:
     return math.log(-math.expm1(clock[cell // 2] - clock[cell // 2 + 1])) - clock[cell // 2]
 
 
-@allocation_free
-def _transfer(
-    data: AtomData, held: Array, source: int, target: int, mass: float, apply: bool
+@reduction
+def _log_ratio(
+    held: Array, copies: Array, ends: Array, least: int, most: int, change: float
 ) -> float:
-    """The log likelihood ratio of moving mass between two cells; `held` is each range's mass."""
-    early, late, gain = (source, target, -mass) if source < target else (target, source, mass)
-    low, high, count, by_high = data.low, data.high, data.copies, data.by_high
-    total, product = 0.0, 1.0
-    for side in range(2):
-        if side == 0:
-            first, last, change = data.high_starts[early], data.high_starts[late], gain
-        else:
-            first, last, change = data.low_starts[early + 1], data.low_starts[late + 1], -gain
-        for place in range(first, last):
-            i = place if side else by_high[place]
-            if (high[i] < late) if side else (low[i] > early):
-                continue
-            if apply:
-                held[i] += change
-                continue
-            ratio = 1.0 + change / held[i]
-            if ratio < 1e-11:
-                return -math.inf
-            if count[i] > 1:
-                total += count[i] * math.log(ratio)
-            else:
-                product *= ratio
-                if not 1e-200 < product < 1e200:
-                    total, product = total + math.log(product), 1.0
-    return total + math.log(product)
+    """Of the likelihood, where those ranges gain mass whose other end is within two bounds."""
+    total, lost = 0.0, 0
+    for i in range(len(held)):
+        ratio = 1.0 + change / held[i] if (ends[i] >= least) & (ends[i] <= most) else 1.0
+        total += copies[i] * positive_log(ratio if ratio > 1e-11 else 1.0)
+        lost += not ratio > 1e-11
+    return -math.inf if lost else total
 
 
 @allocation_free
@@ -92,10 +74,24 @@ def _accepts(
     data: AtomData, held: Array, source: int, target: int, mass: float, bar: float
 ) -> bool:
     """Move the mass if its log likelihood ratio is above `bar`."""
-    is_accepted = _transfer(data, held, source, target, mass, False) > bar
-    if is_accepted:
-        _transfer(data, held, source, target, mass, True)
-    return is_accepted
+    early, late, gain = (source, target, -mass) if source < target else (target, source, mass)
+    # The ranges that hold the early cell alone, and those that hold the late one alone.
+    ending = slice(data.high_starts[early], data.high_starts[late])
+    starting = slice(data.low_starts[early + 1], data.low_starts[late + 1])
+    lows, highs = data.low_by_high[ending], data.high[starting]
+    ratio = _log_ratio(held[_BY_HIGH][ending], data.copies_by_high[ending], lows, 0, early, gain)
+    ratio += _log_ratio(
+        held[_BY_LOW][starting], data.copies[starting], highs, late, len(data.low_starts), -gain
+    )
+    if not ratio > bar:
+        return False
+    for place in range(np.uint64(ending.start), np.uint64(ending.stop)):
+        held[_BY_HIGH, place] += gain * (data.low_by_high[place] <= early)
+        held[_BY_LOW, np.uint64(data.by_high[place])] = held[_BY_HIGH, place]
+    for i in range(np.uint64(starting.start), np.uint64(starting.stop)):
+        held[_BY_LOW, i] -= gain * (data.high[i] >= late)
+        held[_BY_HIGH, np.uint64(data.place_by_high[i])] = held[_BY_LOW, i]
+    return True
 
 
 @allocation_free
@@ -185,9 +181,11 @@ def _jump(
 ) -> tuple[Array, Array]:
     """Set the light atoms aside, and move the heavy ones."""
     _, running, starts = sort_atoms(cell, weight, 2 * len(clock) - 2)
-    held = np.empty(len(data.low))
-    for i in range(len(held)):
-        held[i] = running[starts[data.high[i] + 1]] - running[starts[data.low[i]]]
+    held = np.empty((2, len(data.low)))
+    for i in range(len(data.low)):
+        first, last = starts[np.uint64(data.low[i])], starts[np.uint64(data.high[i] + 1)]
+        held[_BY_LOW, i] = running[np.uint64(last)] - running[np.uint64(first)]
+        held[_BY_HIGH, np.uint64(data.place_by_high[i])] = held[_BY_LOW, i]
     least = running[-1] * 0.3 / data.copies.sum()
     new_cell, new_weight = np.empty(len(cell) + moves, np.int64), np.empty(len(cell) + moves)
     split_rate, count = 2.0 * math.log(2 * len(clock) - 2) * concentration, 0

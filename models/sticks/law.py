@@ -8,7 +8,8 @@ from msgspec import Meta
 from ...core import schema
 from ...core.bases.distributions import Base, base_from_record, log_mass
 from ...core.curves.interface import CurveRequest, Curves
-from ...core.curves.steps import LARGEST_JUMP, Jumps, StepCurves
+from ...core.curves.jumps import LARGEST_JUMP, Jumps
+from ...core.curves.steps import StepCurves
 from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import GibbsLaw, Hyperpriors, SavedAs, Variable
@@ -111,6 +112,7 @@ class AtomLaw(StickLaw):
     name = "stick-breaking"
     saved_as: ClassVar[SavedAs] = name, StickSettings
     supports = frozenset({"intervals"})
+    tune = 250
 
     def __init__(self, data: SurvivalData, settings: Any) -> None:
         super().__init__(data, settings)

@@ -12,15 +12,20 @@ from ...core.data.design import Rows
 from ...core.data.survival_data import SurvivalData
 from ...core.law import Hyperpriors, Variable
 from ...core.numerics.arrays import Array, Draws
-from ...core.numerics.vector_maths import add_product
 from ...core.parameters import LEARNED
 from ...samplers.splits import log_evidence, move_parameters
 from ...samplers.sticks import log_weights, stick_shapes
-from . import mixture_sweep
 from .groups import groups_by_term
 from .law import StickLaw, StickSettings
-from .mixture_curves import Kernel, MixtureCurves
-from .mixture_sweep import ComponentPrior, MixtureData, draw_common, draw_component, sweep_mixture
+from .mixture_allocation import MixtureData, log_likelihood
+from .mixture_curves import Components, Kernel, MixtureCurves
+from .mixture_sweep import (
+    SLOPES_PER_SWEEP,
+    ComponentPrior,
+    draw_common,
+    draw_component,
+    sweep_mixture,
+)
 
 _MOST_EFFORT = 6
 
@@ -52,7 +57,6 @@ class MixtureLaw(StickLaw):
         super().__init__(data, settings)
         design, outcome = data.design, data.outcome
         self.kernel, self.spread = settings.kernel, settings.spread
-        self.work_per_row = self.truncation
         self.centre = centre = design.mean if settings.centre is None else np.array(settings.centre)
         if centre.shape != design.mean.shape:
             raise ValueError("its centre does not match its coefficients")
@@ -63,15 +67,16 @@ class MixtureLaw(StickLaw):
         # Current-status rows say the least, and cost half as much as rows with two ends.
         one_sided = (np.isinf(left) | np.isinf(right)).all()
         # Each slope needs its turns, and more rows make the components slower to trade them.
-        turns, largest = len(centre) / mixture_sweep.SLOPES_PER_SWEEP, data.sizes.max()
+        turns, largest = len(centre) / SLOPES_PER_SWEEP, data.sizes.max()
         effort = min(turns * np.clip(largest / 250, 1, 2), _MOST_EFFORT) if turns >= 1 else 1
         self._sweeps = round(self.sweeps(most=2 if one_sided else 1) * effort)
-        table, self._parts = np.column_stack([left, right, covariates]), []
+        kind = np.select([left == right, np.isinf(left) | np.isinf(right)], [0, 1], 2)
+        table, self._parts = np.column_stack([kind, left, right, covariates]), []
         for rows in data.members:
             own, index = np.unique(table[rows], axis=0, return_inverse=True)
-            copies = np.bincount(index.ravel(), outcome.counts[rows]).astype(np.int64)
-            parts = own[:, 0].copy(), own[:, 1].copy(), own[:, 2:].copy()
-            self._parts.append(MixtureData(self.kernel == "weibull", *parts, copies))
+            copies = np.bincount(index.ravel(), outcome.counts[rows])
+            columns = np.vstack([copies, own.T])
+            self._parts.append(MixtureData(self.kernel == "weibull", np.ascontiguousarray(columns)))
 
     def describe(self) -> dict[str, str]:
         own = self.settings
@@ -142,7 +147,7 @@ class MixtureLaw(StickLaw):
 
     def log_likelihood(self, draws: Draws) -> Array:
         pairs = zip(self.derive("weight", draws), self._components(draws), strict=True)
-        return np.array([sum(map(mixture_sweep.log_likelihood, self._parts, *p)) for p in pairs])
+        return np.array([sum(map(log_likelihood, self._parts, *p)) for p in pairs])
 
     def start(self, state: Draws, stream: Array) -> Draws:
         components = self._from_prior(state, stream)
@@ -184,14 +189,10 @@ class MixtureLaw(StickLaw):
 
     def curves(self, draws: Draws, rows: Rows, request: CurveRequest) -> MixtureCurves:
         own = {name: draws[name][:, rows.stratum[0]] for name in self.latents}
-        shape = own["atom"].shape
-        # Each component of each draw has its own βᵀx.
-        slopes = np.concatenate(own.get("atom_coef", np.zeros((*shape, 0))))
-        shifts = np.zeros((len(slopes), len(rows)))
-        add_product(shifts, np.array(slopes, order="C"), rows.design - self.centre[:, None])
-        location = np.log(own["atom"])[:, None] + shifts.reshape(*shape, -1).swapaxes(1, 2)
-        weights = log_weights(own["stick_logit"])
-        return MixtureCurves(self.kernel, weights, location, own["atom_spread"])
+        slopes = own.get("atom_coef", np.zeros((*own["atom"].shape, 0))).mT
+        parts = log_weights(own["stick_logit"]), np.log(own["atom"]), own["atom_spread"], slopes
+        design = rows.design - self.centre[:, None]
+        return MixtureCurves(Components(self.kernel == "weibull", *parts, design))
 
     def follow_up(self, rows: Rows) -> Array:
         """Nothing ties one group's late hazard to another's, so each has only its own."""

@@ -1,10 +1,12 @@
 """The curves that a Pólya tree's branch probabilities give."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import special
 
 from ...core.bases.distributions import Base, log_mass
-from ...core.curves.interface import SmoothCurves
+from ...core.curves.interface import CurveRequest, Family, SmoothCurves
 from ...core.numerics.arrays import Array
 from .partition import Partition
 
@@ -20,6 +22,13 @@ class TreeCurves(SmoothCurves):
         self.edges = partition.edges(base)
         tails = np.logaddexp.accumulate(log_masses[:, ::-1], axis=1)[:, ::-1]
         self.after = np.pad(tails[:, 1:], ((0, 0), (0, 1)), constant_values=-np.inf)
+
+    def part(self, chosen: Array) -> "TreeCurves":
+        return TreeCurves(self.partition, self.base, self.log_masses, len(chosen))
+
+    def families(self, request: CurveRequest) -> Iterator[Family]:
+        """The curves are all the same."""
+        yield Family(np.zeros((len(self.after), self.curves, 1)), lambda at: self.part(at[0]))
 
     def _at(self, leaf: Array) -> list[Array]:
         """The leaf's ends, its log probability, and that of all later leaves."""

@@ -18,10 +18,11 @@ from ...core.numerics.streams import take_uniforms
 from ...core.parameters import LEARNED, parameter
 from ...samplers.splits import draw_logits, log_density, log_evidence, log_shares, move_parameters
 from .curves import TreeCurves
+from .observations import TreeData, counts_by_branch
 from .partition import Partition
-from .sweep import TreeData, counts_by_branch, sweep_tree
+from .sweep import sweep_tree
 
-_MOVES = 10
+_COARSE_MOVES = 20
 
 
 class TreeSettings(schema.Part, frozen=True):
@@ -37,13 +38,15 @@ class TreeLaw(GibbsLaw):
     name = "Pólya tree"
     saved_as: ClassVar[SavedAs] = name, TreeSettings
     supports = frozenset({"intervals", "density"})
+    tune = 250
     base: Base
 
     def __init__(self, data: SurvivalData, settings: Any) -> None:
         super().__init__(data, settings)
         self.partition = Partition(settings.depth, settings.cuts)
         self.precision, self.base = settings.precision, base_from_record(settings.base)
-        self.parameters, self._sweeps = {"precision": self.precision}, self.sweeps(most=3)
+        self.parameters, self._sweeps = {"precision": self.precision}, self.sweeps(3, 3300)
+        self._moves = _COARSE_MOVES * int(data.outcome.has_intervals)
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -137,7 +140,9 @@ class TreeLaw(GibbsLaw):
         for k, part in enumerate(parts):
             if len(part.low):
                 logits = np.array(state["split_logit"][k])
-                counts[k] = sweep_tree(nodes, part, alpha[k], logits, self._sweeps, _MOVES, stream)
+                counts[k] = sweep_tree(
+                    nodes, part, alpha[k], logits, self._sweeps, self._moves, stream
+                )
         if self.precision is LEARNED:
             occupied = counts.sum(axis=2) > 0
             unit = (alpha / state["precision"])[occupied]

@@ -5,155 +5,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.bases.distributions import Base, log_mass
-from ...core.data.outcomes import Outcome
 from ...core.numerics.arrays import Array
-from ...core.numerics.compiling import allocation_free, compiled, inlined
-from ...core.numerics.streams import binomial, exponential, normal, uniform
-from ...core.numerics.vector_maths import clamped_exp, dot, positive_log, softplus, total_of
+from ...core.numerics.compiling import allocation_free, compiled, inlined, reduction
+from ...core.numerics.streams import exponential, normal, uniform
+from ...core.numerics.vector_maths import clamped_exp, count_up_to, positive_log, softplus, total_of
 from ...samplers.splits import draw_logits
-from .partition import Nodes, Partition
+from .observations import Spans, TreeData, impute, place, spans_for
+from .partition import Nodes
 
-_BEFORE, _AFTER = range(2)
-_MANY_COPIES = 64
-
-
-class TreeData(NamedTuple):
-    """Observations on a tree. `known` counts, by node, those that lie in it and say no more.
-
-    Each of the others covers a share of leaf `low`, a share of leaf `high`, and all between.
-    """
-
-    known: Array
-    low: Array
-    high: Array
-    low_share: Array
-    high_share: Array
-    copies: Array
-
-    @classmethod
-    def of(cls, outcome: Outcome, partition: Partition, base: Base) -> "TreeData":
-        (left, right), index = np.unique([outcome.time, outcome.upper], axis=1, return_inverse=True)
-        count = np.bincount(index.ravel(), outcome.counts).astype(np.int64)
-        edges, nodes = partition.edges(base)[0], partition.nodes
-        high = partition.leaf_of(right, base)[0]
-        low = np.minimum(partition.leaf_of(left, base, "right")[0], high)
-        start, stop = base.cumulative_hazard(left)[0], base.cumulative_hazard(right)[0]
-        with np.errstate(invalid="ignore"):
-            whole = log_mass(edges[:-1], edges[1:])
-            low_share = np.exp(log_mass(start, edges[low + 1]) - whole[low])
-            high_share = np.exp(log_mass(edges[high], stop) - whole[high])
-        fills = (low == high) | ((low_share == 1) & (high_share == 1))
-        node = np.where(fills, nodes.find(low, high + 1), -1)
-        known = np.bincount(node[node >= 0], count[node >= 0], len(nodes.first)).astype(float)
-        return cls(known, *(part[node < 0] for part in (low, high, low_share, high_share, count)))
+_MOVES, _COARSE_NODES = 10, 31
+_LONGEST_STEP = 12.0  # a longer one would magnify the rounding in the running sums of the masses
 
 
-@compiled
-def counts_by_branch(nodes: Nodes, by_node: Array) -> Array:
-    """An observation in a node counts for that node and its ancestors (Proposition 1)."""
-    totals, counts = by_node.copy(), np.empty(nodes.children.shape)
-    for node in range(len(counts) - 1, -1, -1):
-        for side in range(2):
-            counts[node, side] = totals[nodes.children[node, side]]
-            totals[node] += counts[node, side]
-    return counts
+class _Tree(NamedTuple):
+    """In log masses, the prior and the known counts have the log density Σ power · log_mass."""
+
+    log_mass: Array  # by node, as are all but the last
+    power: Array
+    power_within: Array  # of the node and all under it
+    moved: Array  # scratch, as is the next
+    crossed: Array
+    mass: Array  # by leaf
 
 
-@allocation_free
-def _cumulate(mass: Array, sums: Array) -> None:
-    """The rows of `sums` get the mass `_BEFORE` each edge, and minus that `_AFTER` it.
+class _Shift(NamedTuple):
+    """Two adjacent runs of leaves, and the change in the log of each one's masses."""
 
-    Either gives the mass between two edges; the smaller does so without cancellation.
-    """
-    leaves, before, after = len(mass), 0.0, 0.0
-    sums[_BEFORE, 0], sums[_AFTER, leaves] = 0.0, 0.0
-    for k in range(leaves):
-        before += mass[k]
-        after -= mass[leaves - 1 - k]
-        sums[_BEFORE, k + 1], sums[_AFTER, leaves - 1 - k] = before, after
-
-
-@inlined
-def _span(
-    mass: Array, sums: Array, low: int, high: int, first: float, last: float
-) -> tuple[int, float, float]:
-    """The better row of `sums` for an observation, its start in that row, and its mass."""
-    row = _AFTER if sums[_BEFORE, low] > 0.5 else _BEFORE
-    between = sums[row, high] - sums[row, low + 1]
-    early = first * mass[low]
-    return row, sums[row, low + 1] - early, early + between + last * mass[high]
-
-
-@allocation_free
-def _log_likelihood(data: TreeData, mass: Array, sums: Array, terms: Array) -> float:
-    _cumulate(mass, sums)
-    _, low, high, low_share, high_share, count = data
-    for i in range(len(terms)):
-        terms[i] = _span(mass, sums, low[i], high[i], low_share[i], high_share[i])[2]
-    for i in range(len(terms)):
-        terms[i] = count[i] * positive_log(terms[i] + 1e-307)
-    return total_of(terms)
-
-
-@compiled
-def _send_together(
-    nodes: Nodes,
-    span: tuple[int, int, int, int],
-    sums: Array,
-    start: float,
-    width: float,
-    copies: int,
-    by_node: Array,
-    stream: Array,
-) -> None:
-    """Copies of one observation part at each node by a binomial draw."""
-    low, high, whole_from, whole_to = span
-    waiting = [(np.int64(0), copies, start, start + width)]
-    while waiting:
-        node, count, least, most = waiting.pop()
-        is_covered = nodes.first[node] >= whole_from and nodes.last[node] <= whole_to
-        if is_covered or node >= len(nodes.children):
-            by_node[node] += count
-            continue
-        middle = nodes.first[nodes.children[node, 1]]
-        edge = (
-            least
-            if middle <= low
-            else most
-            if middle > high
-            else min(max(sums[middle], least), most)
-        )
-        share = (edge - least) / (most - least) if low < middle <= high else 1.0 * (middle > high)
-        early = binomial(stream, count, share)
-        if early:
-            waiting.append((nodes.children[node, 0], early, least, edge))
-        if count > early:
-            waiting.append((nodes.children[node, 1], count - early, edge, most))
-
-
-@compiled
-def _impute(nodes: Nodes, data: TreeData, mass: Array, sums: Array, stream: Array) -> Array:
-    """Send each censored observation down the tree, until it is in a node that it covers whole."""
-    _cumulate(mass, sums)
-    by_node, splits = data.known.copy(), len(nodes.children)
-    first, last, children = nodes.first, nodes.last, nodes.children
-    for i in range(len(data.low)):
-        low, high = data.low[i], data.high[i]
-        row, start, width = _span(mass, sums, low, high, data.low_share[i], data.high_share[i])
-        whole_from, whole_to = low + (data.low_share[i] < 1.0), high + (data.high_share[i] == 1.0)
-        if data.copies[i] > _MANY_COPIES:
-            span = low, high, whole_from, whole_to
-            _send_together(nodes, span, sums[row], start, width, data.copies[i], by_node, stream)
-            continue
-        for _ in range(data.copies[i]):
-            target, node = start + width * uniform(stream), 0
-            while node < splits and (first[node] < whole_from or last[node] > whole_to):
-                middle = first[children[node, 1]]
-                later = (middle <= low) | ((middle <= high) & (target >= sums[row, middle]))
-                node = children[node, np.int64(later)]
-            by_node[node] += 1.0
-    return counts_by_branch(nodes, by_node)
+    start: int
+    middle: int
+    stop: int
+    early: float
+    late: float
 
 
 @allocation_free
@@ -178,53 +60,116 @@ def _choose_blocks(nodes: Nodes, data: TreeData, stream: Array) -> tuple[int, in
     return start, middle, leaves if uniform(stream) < 0.6 else min(middle + width, leaves)
 
 
-@compiled
-def _shift_blocks(
-    nodes: Nodes,
-    data: TreeData,
-    power: Array,
-    log_mass: Array,
-    mass: Array,
-    moves: int,
-    stream: Array,
-) -> None:
-    """Metropolis moves of mass between two runs of leaves, with nothing imputed.
+@allocation_free
+def _choose_neighbours(nodes: Nodes, stream: Array) -> tuple[int, int, int]:
+    """The leaves on either side of a coarse split, where a small α lets a whole node empty."""
+    node = int(uniform(stream) * min(len(nodes.children), _COARSE_NODES))
+    middle, width = nodes.first[nodes.children[node, 1]], nodes.last[node] - nodes.first[node]
+    finest = max(len(nodes.children) // _COARSE_NODES, 1)
+    for _ in range(int(uniform(stream) * math.log2(max(width // finest, 1)))):
+        width //= 2
+    return max(middle - width // 2, 0), middle, min(middle + width // 2, nodes.last[0])
 
-    In log masses the prior and the known counts have the log density Σ power · log_mass.
-    """
-    splits, first, last, children = len(nodes.children), nodes.first, nodes.last, nodes.children
-    sums, terms = np.empty((2, splits + 2)), np.empty(len(data.low))
-    moved, trial = np.empty(len(log_mass)), np.empty(len(mass))
-    current = _log_likelihood(data, mass, sums, terms)
-    for _ in range(moves):
-        start, middle, stop = _choose_blocks(nodes, data, stream)
+
+@reduction
+def _likelihood_ratio(data: TreeData, spans: Spans, shift: _Shift) -> float:
+    """The log, from the share of each observation's mass that lies in each run."""
+    own = slice(count_up_to(data.reach, shift.start - 1), count_up_to(data.low, shift.stop - 1))
+    side, start, width, copies = (
+        spans.side[own],
+        spans.start[own],
+        spans.width[own],
+        data.copies[own],
+    )
+    before, after, total = spans.sums[0], spans.sums[1], 0.0
+    firsts, middles = (
+        (before[shift.start], after[shift.start]),
+        (before[shift.middle], after[shift.middle]),
+    )
+    lasts, gains = (
+        (before[shift.stop], after[shift.stop]),
+        (math.expm1(shift.early), math.expm1(shift.late)),
+    )
+    for i in range(len(side)):
+        first = _share_before(firsts[1] if side[i] else firsts[0], start[i], width[i])
+        middle = _share_before(middles[1] if side[i] else middles[0], start[i], width[i])
+        last = _share_before(lasts[1] if side[i] else lasts[0], start[i], width[i])
+        ratio = 1.0 + (gains[0] * (middle - first) + gains[1] * (last - middle)) / (
+            width[i] + 1e-307
+        )
+        total += copies[i] * positive_log(ratio if ratio > 1e-307 else 1e-307)
+    return total
+
+
+@inlined
+def _share_before(edge: float, start: float, width: float) -> float:
+    part = edge - start if edge > start else 0.0
+    return part if part < width else width
+
+
+@inlined
+def _moved(nodes: Nodes, node: int, shift: _Shift) -> float:
+    """The change in a node's log mass; NaN if it lies across the end of a run."""
+    first, last = nodes.first[node], nodes.last[node]
+    if last <= shift.start or first >= shift.stop:
+        return 0.0
+    if first >= shift.start and last <= shift.middle:
+        return shift.early
+    return shift.late if first >= shift.middle and last <= shift.stop else math.nan
+
+
+@allocation_free
+def _prior_ratio(nodes: Nodes, tree: _Tree, shift: _Shift) -> float:
+    """The log. `tree.moved` gets the changes of the nodes that lie across the end of a run."""
+    crossed, moved, count, total, turn = tree.crossed, tree.moved, 1, 0.0, 0
+    crossed[0] = 0
+    while turn < count:
+        for child in nodes.children[crossed[turn]]:
+            moved[child] = _moved(nodes, child, shift)
+            if math.isnan(moved[child]):
+                crossed[count], count = child, count + 1
+            else:
+                total += moved[child] * tree.power_within[child]
+        turn += 1
+    for node in crossed[:count][::-1]:
+        first, second = nodes.children[node, 0], nodes.children[node, 1]
+        left, right = tree.log_mass[first] + moved[first], tree.log_mass[second] + moved[second]
+        moved[node] = max(left, right) + softplus(-abs(left - right)) - tree.log_mass[node]
+        total += moved[node] * tree.power[node]
+    return total
+
+
+@allocation_free
+def _shift_blocks(
+    nodes: Nodes, data: TreeData, tree: _Tree, spans: Spans, coarse_moves: int, stream: Array
+) -> None:
+    """Metropolis moves of mass between two runs of leaves, with nothing imputed."""
+    mass, splits = tree.mass, len(nodes.children)
+    for move in range(_MOVES + coarse_moves):
+        is_coarse = move >= _MOVES
+        start, middle, stop = (
+            _choose_neighbours(nodes, stream) if is_coarse else _choose_blocks(nodes, data, stream)
+        )
         early, late = total_of(mass[start:middle]), total_of(mass[middle:stop])
         if not min(early, late) > 1e-250:
             continue
         step = normal(stream) * 0.1 * 40.0 ** uniform(stream)
+        if is_coarse:  # half the time, about the point where the two trade their shares
+            step = 2.0 * normal(stream) + 2.0 * math.log(late / early) * (uniform(stream) < 0.5)
+        if abs(step) > _LONGEST_STEP:
+            continue
         fall = math.log((early + late) / (early * math.exp(step) + late))
         if not min(early * math.exp(step + fall), late * math.exp(fall)) > 1e-250:
             continue
-        for node in range(len(moved) - 1, -1, -1):
-            if last[node] <= start or first[node] >= stop:
-                moved[node] = 0.0
-            elif first[node] >= start and last[node] <= middle:
-                moved[node] = step + fall
-            elif first[node] >= middle and last[node] <= stop:
-                moved[node] = fall
-            else:
-                left = log_mass[children[node, 0]] + moved[children[node, 0]]
-                right = log_mass[children[node, 1]] + moved[children[node, 1]]
-                moved[node] = max(left, right) + softplus(-abs(left - right)) - log_mass[node]
-        for k in range(len(mass)):
-            trial[k] = clamped_exp(log_mass[splits + k] + moved[splits + k])
-        proposed = _log_likelihood(data, trial, sums, terms)
-        if proposed - current + dot(power, moved) > -exponential(stream):
-            current = proposed
-            for node in range(len(moved)):
-                log_mass[node] += moved[node]
-            for k in range(len(mass)):
-                mass[k] = trial[k]
+        shift = _Shift(start, middle, stop, step + fall, fall)
+        ratio = _likelihood_ratio(data, spans, shift) + _prior_ratio(nodes, tree, shift)
+        if ratio > -exponential(stream):
+            for node in range(len(tree.moved)):
+                change = _moved(nodes, node, shift)
+                tree.log_mass[node] += tree.moved[node] if math.isnan(change) else change
+            for k in range(np.uint64(start), np.uint64(stop)):
+                mass[k] = clamped_exp(tree.log_mass[np.uint64(splits) + k])
+            place(data, mass, spans)
 
 
 @compiled
@@ -234,17 +179,25 @@ def sweep_tree(
     alpha: Array,
     logits: Array,
     sweeps: int,
-    moves: int,
+    coarse_moves: int,
     stream: Array,
 ) -> Array:
     """Run the chain from `logits`. Returns counts by branch, given which the tree is conjugate."""
     splits, children = len(logits), nodes.children
-    log_mass, mass, sums = np.zeros(2 * splits + 1), np.empty(splits + 1), np.empty((2, splits + 2))
+    log_mass, mass, spans = (
+        np.zeros(2 * splits + 1),
+        np.empty(splits + 1),
+        spans_for(data, splits + 1),
+    )
     power, counts = data.known.copy(), np.zeros(alpha.shape)
     for node in range(splits):
         for side in range(2):
             power[children[node, side]] += alpha[node, side]
             power[node] -= alpha[node, side]
+    within = power.copy()
+    for node in range(splits - 1, -1, -1):
+        within[node] += within[children[node, 0]] + within[children[node, 1]]
+    tree = _Tree(log_mass, power, within, np.empty(len(power)), np.empty(splits, np.int64), mass)
     for sweep in range(sweeps):
         if sweep:
             for node in range(splits):
@@ -257,6 +210,7 @@ def sweep_tree(
             log_mass[children[node, 1]] = larger - max(logits[node], 0.0)
         for k in range(len(mass)):
             mass[k] = clamped_exp(log_mass[splits + k])
-        _shift_blocks(nodes, data, power, log_mass, mass, moves, stream)
-        counts = _impute(nodes, data, mass, sums, stream)
+        place(data, mass, spans)
+        _shift_blocks(nodes, data, tree, spans, coarse_moves, stream)
+        counts = impute(nodes, data, spans, stream)
     return counts

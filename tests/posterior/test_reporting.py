@@ -12,6 +12,7 @@ import xarray as xr
 from helpers import PAST_FOLLOW_UP, assert_mean, axes_of, quick, sample
 
 import bnpsurv as bs
+from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.posterior.digits import in_words, quantile_errors
 
 TREATED, CONTROL = {"rx": "Lev+5FU"}, {"rx": "Obs"}
@@ -238,3 +239,18 @@ def test_ticks_of_the_proportional_hazards_plot_are_apart(veteran, unit):
     boxes = [label.get_window_extent() for label in plot.get_xticklabels()]
     assert len(boxes) > 1
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+def test_matched_sets_are_summarised_without_their_curves(veteran):
+    frame = veteran[:136].assign(pair=np.arange(136) % 68)
+    with silenced():
+        fit = quick(bs.models.beta_process("Surv(time, status) ~ karno + strata(pair)", frame))
+        asked = bs.summary(fit, tau=5)
+    table = bs.summary(fit)["estimate"].droplevel("of")
+    assert table.iloc[1:].to_dict() == {
+        "strata": 68,
+        "subjects": 136,
+        "events": frame["status"].sum(),
+    }
+    assert len(asked.loc["RMST to 5"]) == 68
+    assert asked["estimate"].iloc[0] == table["hazard ratio"]

@@ -5,12 +5,13 @@ from functools import partial
 import numpy as np
 import pymc as pm
 import pytest
-from helpers import SMALL, assert_same_mean, sample
+from helpers import SMALL, assert_same_mean, plain_pymc, sample
 
 import bnpsurv as bs
 from bnpsurv.core.numerics import progress
 from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.samplers import independence
+from bnpsurv.samplers.convergence import convergence_problems
 
 
 def test_routes(veteran, veteran_fit):
@@ -23,7 +24,7 @@ def test_routes(veteran, veteran_fit):
     assert (exact.attrs["route"], list(exact.data_vars)) == ("exact", ["path_seed"])
 
 
-def test_a_posterior_far_from_normal_falls_back_to_nuts():
+def test_a_posterior_far_from_normal_needs_no_graph_and_agrees_with_nuts():
     """Forty coefficients, each with two subjects and so a skewed posterior."""
     rng = np.random.default_rng(0)
     data = {
@@ -32,8 +33,24 @@ def test_a_posterior_far_from_normal_falls_back_to_nuts():
         "g": np.minimum(np.arange(130) // 2, 40),
     }
     with silenced():
-        fit = sample(bs.models.beta_process("Surv(t, e) ~ C(g)", data, coef_sd=5), 100, tune=100)
-    assert fit["posterior"].attrs["route"] == "pymc"
+        model = bs.models.beta_process("Surv(t, e) ~ C(g)", data, coef_sd=5)
+        ours = sample(model)["posterior"]
+    assert ours.attrs["route"] == "hamiltonian"
+    theirs = plain_pymc(model)["posterior"]
+    assert_same_mean(ours["beta"], theirs["beta"])
+    assert_same_mean(ours["beta"] ** 2, theirs["beta"] ** 2)
+
+
+@pytest.mark.parametrize("fault", ["level", "spread", "slow"])
+@pytest.mark.quick
+def test_one_bad_value_among_hundreds_is_found(fault):
+    draws = np.random.default_rng(0).normal(size=(4, 1000, 500))
+    assert not convergence_problems({"frailty": draws}, 0, 1.01)
+    if fault == "slow":
+        draws[..., 321] = draws[:, ::25, 321].repeat(25, axis=1)
+    else:
+        draws[0, :, 321] = draws[0, :, 321] + 0.5 if fault == "level" else draws[0, :, 321] * 2
+    assert convergence_problems({"frailty": draws}, 0, 1.01)
 
 
 def test_the_independence_sampler_corrects_a_wrong_proposal():

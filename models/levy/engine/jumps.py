@@ -6,11 +6,12 @@ A change to any random number used here changes the version in `path_check`.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ....core.curves.steps import LARGEST_JUMP
-from ....core.data.risk_sets import Layout, risk_scratch, risk_sums
+from ....core.curves.jumps import LARGEST_JUMP
+from ....core.data.risk_sets import Layout
 from ....core.likelihoods.jump_density import (
     GAMMA,
     TABLE,
@@ -21,12 +22,13 @@ from ....core.likelihoods.jump_density import (
 )
 from ....core.likelihoods.tie_integral import draw_jump, workspace
 from ....core.numerics.arrays import Array
-from ....core.numerics.compiling import allocation_free, compiled
+from ....core.numerics.compiling import allocation_free, inlined
 from ....core.numerics.streams import branch, exponential, gamma, log_gamma, uniform, uniform_at
 from ....core.numerics.vector_maths import (
     clamped_exp,
+    count_up_to,
     dot,
-    exponentiate,
+    exponentials,
     one_minus_exp,
     positive_log,
     softplus,
@@ -37,6 +39,7 @@ from .marginal import LONGEST_DECAY
 LISTS_EVERY_JUMP_FROM = 0.02
 """From this order on a process has few enough jumps to draw them all. Below it, jumps too small to
 change a sum of jumps in double precision are left out."""
+_MOST_ROOM = 1_000_000  # jumps, before their number is known
 
 
 @allocation_free
@@ -84,22 +87,35 @@ def death_jump(
 
 @allocation_free
 def _untied_jumps(
-    density: JumpDensity, key: np.uint64, weight: Array, rate: Array, out: Array
+    order: float,
+    power: float,
+    dead: Array,
+    is_untied: Array,
+    keys: Array,
+    weights: Array,
+    rates: Array,
+    sizes: Array,
 ) -> None:
-    """One cheap try at every death time at once, as if untied. Negative where it is undecided.
+    """One cheap try at every lone death at once. `sizes` is 0 for the others.
 
     The proposal is exponential, and is accepted at once if the uniform is under a lower bound.
+    Otherwise its size is negative, for `_settle` to decide.
     """
-    order, lift = density.order, 0.5 * min(density.power, 0.0)
-    for k in range(len(out)):
-        out[k] = uniform_at(key, 2 * k)
-    for k in range(len(out)):
-        out[k] = -positive_log(out[k])
-    for k in range(len(out)):
-        e = out[k]
-        y = e * (1.0 + order) / (rate[k] + lift)
-        bound = 1.0 - y * (0.5 * weight[k] + y / 24) - order * (e + 1.0 / e - 2.0)
-        out[k] = y if uniform_at(key, 2 * k + 1) < bound else -y
+    lift = 0.5 * min(power, 0.0)
+    for draw in range(len(keys)):
+        key, out, rate = branch(keys[draw], 0), sizes[draw], rates[draw]
+        for k in range(len(out)):
+            out[k] = weights[draw, np.uint64(dead[k])]
+        for k in range(len(out)):
+            e = -positive_log(uniform_at(key, 2 * k))
+            y = e * (1.0 + order) / (rate[k] + lift)
+            bound = (
+                1.0
+                - y * (0.5 * out[k] + y * (1 / 24))
+                - (order * (e + 1.0 / e - 2.0) if order else 0.0)
+            )
+            y = y if uniform_at(key, 2 * k + 1) < bound else -y
+            out[k] = y if is_untied[k] & (rate[k] > 1.0) else 0.0
 
 
 @allocation_free
@@ -110,52 +126,52 @@ def _settle(density: JumpDensity, key: np.uint64, k: int, weight: float, y: floa
     return math.log(uniform_at(key, 2 * k + 1)) < log_ratio + density.order * (math.log(e) + 1 - e)
 
 
-@compiled
+@allocation_free
+def _remaining_jumps(
+    density: JumpDensity,
+    layout: Layout,
+    piece: Array,
+    keys: Array,
+    weights: Array,
+    rates: Array,
+    stream: Array,
+    work: Array,
+    sizes: Array,
+) -> None:
+    for draw in range(len(keys)):
+        for k in range(len(piece)):
+            if sizes[draw, k] > 0.0:
+                continue
+            dead = slice(layout.first_dead[k], layout.first_survivor[k])
+            size, tied = -sizes[draw, k], weights[draw][dead]
+            if not (size and _settle(density, branch(keys[draw], 0), k, tied[0], size)):
+                stream[0] = branch(branch(keys[draw], 1), k)
+                size = death_jump(
+                    density, piece[k], rates[draw, k], tied, layout.copies[dead], stream, work
+                )
+            sizes[draw, k] = min(size, LARGEST_JUMP)
+
+
 def draw_death_jumps(
     density: JumpDensity,
     layout: Layout,
-    stratum: int,
+    is_untied: Array,
     keys: Array,
     predictor: Array,
     piece: Array,
     tilt: Array,
 ) -> tuple[Array, Array]:
-    """The jumps at one stratum's death times, and the weight at risk in its cells, by draw.
-
-    `predictor` covers the stratum's rows, and `piece` and `tilt` its death times.
-    """
-    low, high = layout.stratum_rows[stratum], layout.stratum_rows[stratum + 1]
-    early, late = layout.stratum_deaths[stratum], layout.stratum_deaths[stratum + 1]
-    first_cell, last_cell = layout.stratum_cells[stratum], layout.stratum_cells[stratum + 1]
-    first_dead, first_survivor = layout.first_dead[early:late], layout.first_survivor[early:late]
-    weights, scratch, work = np.empty(high), risk_scratch(high), workspace(high - low)
-    in_cell, surviving = np.empty(last_cell), np.empty(late)
-    dying, rate, stream = np.empty(late - early), np.empty(late - early), np.empty(1, np.uint64)
-    sizes, risk = np.empty((len(keys), late - early)), np.empty((len(keys), last_cell - first_cell))
-    cheap = density.kind != TABLE and density.order <= 1.0
-    for draw in range(len(keys)):
-        exponentiate(predictor[draw], weights[low:], math.inf)
-        risk_sums(layout, stratum, weights, scratch, in_cell, surviving)
-        held, at_risk = in_cell[first_cell:], risk[draw]
-        for k in range(len(at_risk)):
-            at_risk[k] = held[k]
-        tilts, out, survivors = tilt[draw if len(tilt) > 1 else 0], sizes[draw], surviving[early:]
-        for k in range(len(out)):
-            dying[k], rate[k] = weights[np.uint64(first_dead[k])], survivors[k] + tilts[k]
-        tries, retries = branch(keys[draw], 0), branch(keys[draw], 1)
-        _untied_jumps(density, tries, dying, rate, out)
-        for k in range(len(out)):
-            first, last = first_dead[k], first_survivor[k]
-            if cheap and last - first == 1 and layout.copies[first] == 1.0 and rate[k] > 1.0:
-                if out[k] > 0.0:
-                    continue
-                if _settle(density, tries, k, dying[k], -out[k]):
-                    out[k] = -out[k]
-                    continue
-            stream[0] = branch(retries, k)
-            tied, copies = weights[first:last], layout.copies[first:last]
-            size = death_jump(density, piece[k], rate[k], tied, copies, stream, work)
-            out[k] = min(size, LARGEST_JUMP)
+    """The jumps at one stratum's death times, and the weight at risk in its cells, by draw."""
+    weights = exponentials(predictor)[0]
+    risk, rates = layout.sums(weights)
+    rates += tilt
+    sizes, stream = np.empty(rates.shape), np.empty(1, np.uint64)
+    is_cheap = is_untied & (density.kind != TABLE and density.order <= 1.0)
+    _untied_jumps(
+        density.order, density.power, layout.first_dead, is_cheap, keys, weights, rates, sizes
+    )
+    work = workspace(layout)
+    _remaining_jumps(density, layout, piece, keys, weights, rates, stream, work, sizes)
     return sizes, risk
 
 
@@ -173,7 +189,7 @@ def _envelope(
     return split, height * width, height * math.exp(-tilt * split) / (tilt * split)
 
 
-@allocation_free
+@inlined
 def _propose(
     density: JumpDensity, tilt: float, below: tuple[float, float, float], small: bool, stream: Array
 ) -> tuple[float, float]:
@@ -197,35 +213,58 @@ def _propose(
     return y, ratio + density.power * ((log_q(y) if y > 1e-8 else -0.5 * y) - at_split)
 
 
-@compiled
+class Stretch(NamedTuple):
+    """What is asked of some paths. Arrays start with the draws, or have one row for all.
+
+    Times are on the base's clock. A `window` is a start and a horizon, and a `depth` a total size
+    after the start that is enough. Past the horizon, `overtime` more proposals are tried.
+    """
+
+    scale: Array
+    tilt: Array
+    piece_ends: Array
+    cell_ends: Array
+    risk: Array
+    window: Array
+    depth: Array
+    overtime: int
+
+
 def draw_other_jumps(
-    density: JumpDensity,
-    keys: Array,
-    scale: Array,
-    tilt: Array,
-    piece_ends: Array,
-    cell_ends: Array,
-    risk: Array,
-    window: Array,
-    depth: Array,
-    overtime: int,
+    density: JumpDensity, keys: Array, stretch: Stretch, expected: int
 ) -> tuple[Array, Array, Array, Array]:
     """The jumps away from the death times: offsets by draw, clock values, sizes, and where each
     draw's list was cut short (infinity if it was not).
 
-    Times are on the base's clock. Each draw's `window` is a start and a horizon, and its `depth` a
-    total size after the start that is enough. Past the horizon, `overtime` more proposals are
-    tried. Each unit of the clock has its own stream, so jumps do not depend on how far one looks.
+    Each unit of the clock has its own stream, so jumps do not depend on how far one looks.
     """
     offsets, cut_short = np.zeros(len(keys) + 1, np.int64), np.full(len(keys), math.inf)
-    clocks, sizes, stream = [0.0][:0], [0.0][:0], np.empty(1, np.uint64)
+    heaviest, stream = stretch.risk.max(axis=1, initial=1.0), np.empty(1, np.uint64)
+    for room in (min(2 * expected * len(keys), _MOST_ROOM), None):
+        found = np.empty((2, offsets[-1] if room is None else room))
+        _other_jumps(density, keys, stretch, heaviest, stream, offsets, found, cut_short)
+        if offsets[-1] <= found.shape[1]:
+            break
+    return offsets, found[0, : offsets[-1]].copy(), found[1, : offsets[-1]].copy(), cut_short
+
+
+@allocation_free
+def _other_jumps(
+    density: JumpDensity,
+    keys: Array,
+    stretch: Stretch,
+    heaviest: Array,
+    stream: Array,
+    offsets: Array,
+    found: Array,
+    cut_short: Array,
+) -> None:
+    """Jumps for which `found` has no room are only counted."""
+    scale, tilt, piece_ends, cell_ends, risk, window, depth, overtime = stretch
+    count = 0
     for draw in range(len(keys)):
-        own = draw if len(scale) > 1 else 0
-        ends, at_risk = cell_ends[draw if len(cell_ends) > 1 else 0], risk[draw]
+        own, ends = draw % len(scale), cell_ends[draw % len(cell_ends)]
         start, horizon, enough = window[draw, 0], window[draw, 1], depth[draw]
-        heaviest = 1.0
-        for k in range(len(at_risk)):
-            heaviest = at_risk[k] if at_risk[k] > heaviest else heaviest
         piece, block, low, total, spare, cell = 0, 0, 0.0, 0.0, overtime, 0
         while total < enough:
             if low >= horizon and spare <= 0:
@@ -236,7 +275,7 @@ def draw_other_jumps(
             if density.decays:
                 top *= math.exp(-min(low, LONGEST_DECAY))
                 least *= math.exp(-min(high, LONGEST_DECAY))
-            floor = 2.0**-53 / (heaviest + least)
+            floor = 2.0**-53 / (heaviest[draw] + least)
             split, below, above = _envelope(density, top, least, floor)
             lower = split, log_q(split), math.log(split / floor)
             stream[0] = branch(branch(branch(keys[draw], 2), piece), block)
@@ -245,26 +284,26 @@ def draw_other_jumps(
             while clock < high:
                 small = uniform(stream) * (below + above) < below
                 y, log_ratio = _propose(density, least, lower, small, stream)
-                while cell < len(ends) and ends[cell] < clock:
-                    cell += 1
+                if cell < len(ends) and ends[cell] < clock:
+                    cell += count_up_to(ends[cell:], clock)
                 if cell < len(ends):
-                    log_ratio -= y * at_risk[cell]
+                    log_ratio -= y * risk[draw, cell]
                 if density.decays and clock < LONGEST_DECAY:
                     left = min(high, LONGEST_DECAY) - clock
                     log_ratio -= clock - low - y * least * one_minus_exp(-left)
                 if density.kind == TABLE:
                     log_ratio += log_factor(density, piece, math.log(y))
                 if uniform(stream) < clamped_exp(log_ratio):
-                    clocks.append(clock)
-                    sizes.append(min(y, LARGEST_JUMP))
-                    total += sizes[-1] if clock > start else 0.0
+                    y = min(y, LARGEST_JUMP)
+                    if count < found.shape[1]:
+                        found[0, count], found[1, count] = clock, y
+                    count, total = count + 1, total + y * (clock > start)
                 clock += exponential(stream) / (below + above)
                 spare -= low >= horizon
             low, block = high, block + 1
             if low >= piece_ends[own, piece]:
                 piece, block = piece + 1, 0
-        offsets[draw + 1] = len(clocks)
-    return offsets, np.array(clocks), np.array(sizes), cut_short
+        offsets[draw + 1] = count
 
 
 def proposals_per_unit(density: JumpDensity, scale: Array, tilt: Array) -> float:

@@ -5,24 +5,24 @@
 where R(t) is the total weight exp(η) at risk, and J is in `tie_integral`.
 """
 
-import math
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from ....core.data.risk_sets import Layout, RiskSets, risk_scratch, risk_sums, spread_to_rows
-from ....core.likelihoods.jump_density import TABLE, JumpDensity, primitives, slope
-from ....core.likelihoods.tie_integral import log_tie_integral, workspace
+from ....core.data.risk_sets import Layout, RiskSets
+from ....core.likelihoods.jump_density import TABLE, total_primitives
+from ....core.likelihoods.tie_integral import tie_integrals, workspace
 from ....core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
-from ....core.numerics.compiling import allocation_free, compiled, inlined
-from ....core.numerics.vector_maths import dot, exponentiate, positive_log, total_of
+from ....core.numerics.compiling import inlined, reduction
+from ....core.numerics.vector_maths import exponentials, positive_log
 from ..processes import LevyProcess
 from .wide_marginal import wide_log_likelihood
 
 LONGEST_DECAY = 600.0
 """exp(−A) stops falling here, short of underflow. Only its ratio to itself matters by then."""
+_NEGLIGIBLE_MASS = 4e-9  # in all; between draws, its part of log L varies by less than the rounding
 
 
 class Cells(NamedTuple):
@@ -34,16 +34,13 @@ class Cells(NamedTuple):
     constant: Array  # the part of log L that is free of the weights
 
 
-class _Scratch(NamedTuple):
-    weights: Array  # by row
-    own: Array  # by row: the derivative in a death's own η; empty where none is wanted
-    work: Array
-    surviving: Array  # by death time, as are the rest: R⁺
-    by_risk: Array  # the derivative in R⁺
-    dying: Array  # the first death's weight
-    rate: Array  # R⁺ and the tilt
-    values: Array
-    is_simple: Array  # one death in a large risk set
+class _Laid(NamedTuple):
+    """`Cells`, and the same for those that have mass to speak of, which `layout` has."""
+
+    every: Cells
+    kept: Cells
+    layout: Layout
+    death_tilt: Array
 
 
 class MarginalLikelihood:
@@ -52,6 +49,8 @@ class MarginalLikelihood:
     def __init__(self, process: LevyProcess, risk_sets: RiskSets) -> None:
         self.process, self.risk_sets = process, risk_sets
         self._piece = np.searchsorted(process.breaks, risk_sets.end)
+        self._death_piece = self._piece[risk_sets.layout.death_cell]
+        self._has_series = risk_sets.layout.is_untied() & (process.density.kind != TABLE)
 
     def cells(self, draws: Draws) -> Cells:
         """Lay the process on the cells, at each draw of its learned parameters."""
@@ -68,44 +67,88 @@ class MarginalLikelihood:
             # Where nobody survives, J is scale / tilt, and both must have decayed alike.
             limit = np.where(sets.survivors > 0, np.inf, LONGEST_DECAY)
             log_scale = log_scale - np.minimum(end[:, died], limit)
-            idle = gammaln(1 + tilt + mass) - gammaln(1 + tilt) - length
+            idle = (gammaln(1 + tilt + mass) - gammaln(1 + tilt) - length).sum(axis=1)
         else:
             mass = scale * length
         mass, tilt = (np.array(part, order="C") for part in np.broadcast_arrays(mass, tilt))
         if not density.decays:
-            idle, nobody = np.empty_like(mass), np.zeros(len(sets.end))
-            for draw in range(len(mass)):
-                primitives(density, self._piece, tilt[draw], nobody, mass[draw], idle[draw])
-            idle *= mass
-        constant = idle.sum(axis=1) + (log_scale + base.log_hazard(sets.death_time)).sum(axis=1)
+            idle = total_primitives(density, self._piece, tilt, mass, np.zeros(mass.shape))[0]
+        constant = idle + (log_scale + base.log_hazard(sets.death_time)).sum(axis=1)
         return Cells(self._piece, mass, tilt, constant + gammaln(sets.deaths + density.order).sum())
 
-    @cached_property
-    def _fixed_cells(self) -> Cells:
-        return self.cells({})
+    def _laid(self, draws: Draws) -> _Laid:
+        cells, layout = self.cells(draws), self.risk_sets.layout
+        return _Laid(cells, cells, layout, cells.tilt.take(layout.death_cell, axis=1))
 
-    def __call__(self, predictor: Array, draws: Draws, gradient: Array) -> Array:
-        """For each draw of (draw, row). A `gradient` that is not empty gets that of the one."""
-        cells = self.cells(draws) if self.process.is_learned else self._fixed_cells
-        density, sets = self.process.density, self.risk_sets
-        values = _plain(density, sets.layout, cells, predictor, gradient)
-        for draw in np.flatnonzero(np.isnan(values)):
-            own = [cells.piece, *(part[draw % len(part)] for part in cells[1:])]
-            values[draw] = wide_log_likelihood(density, sets, own, predictor[draw], gradient)
-        return np.fmax(values, -np.inf)
+    @cached_property
+    def _fixed(self) -> _Laid:
+        """The reference prior has nearly all its mass in a hundred cells."""
+        laid = self._laid({})
+        (piece, mass, tilt, constant), layout = laid.every, laid.layout
+        weight = (mass / tilt.clip(1e-100, 1.0))[0]
+        is_light = weight < _NEGLIGIBLE_MASS / 100
+        if (
+            len(layout.by_entry)
+            or weight[is_light].sum() > _NEGLIGIBLE_MASS
+            or self.process.density.kind == TABLE
+        ):
+            return laid
+        kept = np.flatnonzero(~is_light)
+        return laid._replace(
+            kept=Cells(piece[kept], mass.take(kept, 1), tilt.take(kept, 1), constant),
+            layout=layout._replace(
+                first_row=layout.first_row[kept],
+                stratum_cells=np.searchsorted(kept, layout.stratum_cells),
+            ),
+        )
+
+    @np.errstate(all="ignore")
+    def __call__(
+        self, predictor: Array, draws: Draws, gradient: bool = False
+    ) -> tuple[Array, Array]:
+        """As `RankLikelihood` is called."""
+        every, cells, layout, tilt = self._laid(draws) if self.process.is_learned else self._fixed
+        density, eta = self.process.density, predictor
+        weights, is_wide = exponentials(eta, WIDEST_PREDICTOR)
+        in_cell, surviving = layout.sums(weights)
+        passed, by_cell = total_primitives(
+            density, cells.piece, cells.tilt, cells.mass, in_cell, gradient
+        )
+        values, slopes = cells.constant - passed, np.zeros((len(eta), eta.shape[1] * gradient))
+        is_left, by_death = np.empty(surviving.shape, bool), np.empty(surviving.shape)
+        outputs = values, by_death, slopes
+        untied = density.order, density.power, layout.first_dead, self._has_series
+        _untied(*untied, tilt, weights, surviving, np.empty(surviving.shape[1]), is_left, *outputs)
+        is_left[is_wide] = False
+        work = workspace(layout)
+        tie_integrals(
+            density, layout, is_left, self._death_piece, tilt, weights, surviving, work, *outputs
+        )
+        if gradient:
+            by_death[surviving == 0] = (
+                0.0  # concerns no row, and may be large enough to cancel others
+            )
+            slopes += weights * layout.spread(by_death, -by_cell)
+        for draw in np.flatnonzero(is_wide):
+            own = [every.piece, *(part[draw % len(part)] for part in every[1:])]
+            values[draw] = wide_log_likelihood(
+                density, self.risk_sets, own, eta[draw], slopes[draw]
+            )
+        return np.fmax(values, -np.inf), slopes
 
 
 @inlined
 def _single_death(s: float, power: float, weight: float, rate: float) -> tuple[float, float, float]:
     """For an untied death, by three terms of the series, with s = 1 + order.
 
-    Returns `log_tie_integral` less log w, and the derivatives of that integral in R and in log w.
+    Returns `log_tie_integral`, and its derivatives in R and in log w.
     """
     first = s * (s + 1.0)
     second = first * (s + 2.0) * (s + 3.0)
     third = second * (s + 4.0) * (s + 5.0)
     centre = rate + 0.5 * (weight + power)
-    u = 1.0 / (centre * centre)
+    inverse = 1.0 / centre
+    u = inverse * inverse
     v = weight * weight * u
     l1 = (v + power * u) * (1 / 24)
     l2 = (v * v + power * u * u) * (-1 / 2880)
@@ -113,83 +156,49 @@ def _single_death(s: float, power: float, weight: float, rate: float) -> tuple[f
     t1, t2 = l1 * first, (l2 + 0.5 * l1 * l1) * second
     t3 = (l3 + l1 * (l2 + l1 * l1 * (1 / 6))) * third
     rest = t1 + t2 + t3
-    by_risk = -(s + (2.0 * t1 + 4.0 * t2 + 6.0 * t3) / (1.0 + rest)) / centre
+    by_risk = -(s + (2.0 * t1 + 4.0 * t2 + 6.0 * t3) / (1.0 + rest)) * inverse
     direct = (v * (first + l1 * second) * (1 / 12) - v * v * second * (1 / 720)) / (1.0 + rest)
-    value = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) - s * positive_log(centre)
+    value = rest * (1.0 - rest * (0.5 - rest * (1 / 3))) + positive_log(weight * inverse)
+    if s != 1.0:
+        value -= (s - 1.0) * positive_log(centre)
     return value, by_risk, 1.0 + 0.5 * weight * by_risk + direct
 
 
-@allocation_free
-def _deaths(
-    density: JumpDensity, layout: Layout, piece: Array, tilt: Array, eta: Array, scratch: _Scratch
-) -> float:
-    """Σ `log_tie_integral`."""
-    weights, own, work, surviving, by_risk, dying, rate, values, is_simple = scratch
-    death_cell, first_dead = layout.death_cell, layout.first_dead
-    first_survivor = layout.first_survivor
-    for k in range(len(death_cell)):
-        dying[k] = weights[np.uint64(first_dead[k])]
-        rate[k] = surviving[k] + tilt[np.uint64(death_cell[k])]
-    s, power = 1.0 + density.order, density.power
-    for k in range(len(death_cell)):
-        values[k] = _single_death(s, power, dying[k], rate[k])[0]
-    for k in range(len(death_cell) if len(own) else 0):
-        _, by_risk[k], own[first_dead[k]] = _single_death(s, power, dying[k], rate[k])
+@reduction
+def _untied(
+    order: float,
+    power: float,
+    dead: Array,
+    has_series: Array,
+    tilt: Array,
+    weights: Array,
+    surviving: Array,
+    spare: Array,
+    is_left: Array,
+    totals: Array,
+    by_risk: Array,
+    own: Array,
+) -> None:
+    """Do the work of `tie_integrals` for lone deaths in large risk sets, and say which are left."""
+    s = 1.0 + order
     # Three terms are good to 1e-12 once the risk set outweighs the death this many times.
-    enough = math.inf if density.kind == TABLE else 15.0 * s * s
-    for k in range(len(death_cell)):
-        first = first_dead[k]
-        simple = (first_survivor[k] - first == 1) & (layout.copies[np.uint64(first)] == 1.0)
-        simple &= rate[k] > enough * max(dying[k], 1.0)
-        values[k] = values[k] + eta[np.uint64(first)] if simple else 0.0
-        is_simple[k] = simple
-    total = total_of(values)
-    for k in range(len(death_cell)):
-        if not is_simple[k]:
-            first, last, cell = first_dead[k], first_survivor[k], death_cell[k]
-            tied, copies, own_part = weights[first:last], layout.copies[first:last], own[first:last]
-            value, by_risk[k] = log_tie_integral(
-                density, piece[cell], tilt[cell], surviving[k], tied, copies, work, own_part
-            )
-            total += value
-    return total
-
-
-@compiled
-def _plain(
-    density: JumpDensity, layout: Layout, cells: Cells, predictor: Array, gradient: Array
-) -> Array:
-    """NaN for a draw whose weights are out of range."""
-    rows, piece, strata = predictor.shape[1], cells.piece, len(layout.stratum_rows) - 1
-    weights, sums, work = np.empty(rows), risk_scratch(rows), workspace(rows)
-    in_cell, by_cell = np.empty(len(piece)), np.empty(len(piece))
-    count, own, result = len(layout.death_cell), np.zeros(len(gradient)), np.empty(len(predictor))
-    surviving, by_death, dying, rate, values = [np.empty(count) for _ in range(5)]
-    is_simple = np.empty(count, np.bool_)
-    scratch = _Scratch(weights, own, work, surviving, by_death, dying, rate, values, is_simple)
-    for draw in range(len(predictor)):
-        version = draw if len(cells.mass) > 1 else 0
-        mass, tilt, eta = cells.mass[version], cells.tilt[version], predictor[draw]
-        if not exponentiate(eta, weights, WIDEST_PREDICTOR):
-            result[draw] = math.nan
-            continue
-        for stratum in range(strata):
-            risk_sums(layout, stratum, weights, sums, in_cell, surviving)
-        primitives(density, piece, tilt, in_cell, mass, by_cell)
-        total = cells.constant[version] - dot(mass, by_cell)
-        total += _deaths(density, layout, piece, tilt, eta, scratch)
-        result[draw] = -math.inf if math.isnan(total) else total
-        if len(gradient):
-            for k in range(len(piece)):
-                width = mass[k] if density.decays else 0.0
-                by_cell[k] = 0.0
-                if mass[k] > 0.0:
-                    by_cell[k] = -mass[k] * slope(density, piece[k], tilt[k], in_cell[k], width)
-            for k in range(len(surviving)):
-                if surviving[k] == 0.0:
-                    by_death[k] = 0.0  # concerns no row, and may be large enough to cancel others
-            for stratum in range(strata):
-                spread_to_rows(layout, stratum, by_cell, by_death, gradient)
-            for i in range(rows):
-                gradient[i] = gradient[i] * weights[i] + own[i]
-    return result
+    enough = 15.0 * s * s
+    for draw in range(len(weights)):
+        total, tilts = 0.0, tilt[draw % len(tilt)]
+        dying = by_risk[draw]  # the weights, until the derivatives replace them
+        for k in range(len(dead)):
+            dying[k] = weights[draw, np.uint64(dead[k])]
+        for k in range(len(dead)):
+            weight, rate = dying[k], surviving[draw, k] + tilts[k]
+            is_simple = has_series[k] & (rate > enough * weight) & (rate > enough)
+            value = _single_death(s, power, weight, rate)[0]
+            total += value if is_simple else 0.0
+            is_left[draw, k] = not is_simple
+        totals[draw] += total
+        if own.shape[1]:
+            for k in range(len(dead)):
+                _, dying[k], spare[k] = _single_death(
+                    s, power, dying[k], surviving[draw, k] + tilts[k]
+                )
+            for k in range(len(dead)):
+                own[draw, np.uint64(dead[k])] = spare[k]

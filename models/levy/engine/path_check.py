@@ -11,7 +11,7 @@ from ....core.data.outcomes import NO_ENTRY, Outcome
 from ....core.data.risk_sets import RiskSets
 from ....core.numerics.streams import path_keys
 from ..processes import BetaProcess, BetaStacyProcess, CompoundPoisson, GammaProcess
-from .paths import draw_path, draw_seen
+from .paths import Paths
 
 _PATH_ALGORITHM = 1
 
@@ -27,7 +27,7 @@ def current_paths() -> schema.Paths:
     processes = [kind(2.0, base) for kind in (BetaProcess, GammaProcess, BetaStacyProcess)]
     values = []
     for process in (*processes, *(CompoundPoisson(None, a, 1.0, base) for a in (0.01, 0.5, 2.0))):
-        seen = draw_seen(process, {}, keys, sets, 0, eta, CurveRequest(0, 8))
-        jumps = draw_path(process, {}, keys, seen, CurveRequest(0, 8), np.ones(8))[0]
+        paths = Paths(process, sets, 0, CurveRequest(0, 8))
+        jumps = paths.draw({}, keys, paths.seen({}, keys, eta), np.ones(8))[0]
         values.append(float(np.log1p(jumps.size) @ jumps.time))
     return schema.Paths(_PATH_ALGORITHM, values)

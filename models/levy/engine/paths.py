@@ -1,17 +1,18 @@
 """From a process and its draws to lists of jumps in real time."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ....core.bases.distributions import Base, StepHazard
 from ....core.curves.interface import CurveRequest, PathTooLong
-from ....core.curves.steps import Jumps, merge
+from ....core.curves.jumps import Jumps, merge, merge_shared
 from ....core.data.risk_sets import RiskSets
 from ....core.numerics.arrays import WIDEST_PREDICTOR, Array, Draws
 from ....core.numerics.streams import branches
 from ..processes import LevyProcess
-from .jumps import draw_death_jumps, draw_other_jumps, proposals_per_unit
+from .jumps import Stretch, draw_death_jumps, draw_other_jumps, proposals_per_unit
 from .marginal import LONGEST_DECAY
 
 MOST_JUMPS = 5_000_000
@@ -72,86 +73,110 @@ def _refuse_out_of_range(scale: Array, tilt: Array) -> None:
 
 
 class Seen(NamedTuple):
-    """What the data give a stratum's paths: jumps at `times`, and the weight at risk up to `ends`.
+    """What the data give a stratum's paths, by draw: the deaths' jumps, and each cell's risk."""
 
-    `sizes` and `risk` have a row for each draw.
-    """
-
-    times: Array
     sizes: Array
-    ends: Array
     risk: Array
 
-    @classmethod
-    def nothing(cls, draws: int) -> "Seen":
-        return cls(np.zeros(0), np.zeros((draws, 0)), np.zeros(0), np.zeros((draws, 0)))
 
+class Paths:
+    """A process beside one stratum's risk sets. It keeps what all batches of draws share.
 
-def draw_seen(
-    process: LevyProcess,
-    draws: Draws,
-    keys: Array,
-    sets: RiskSets,
-    stratum: int,
-    predictor: Array,
-    request: CurveRequest,
-) -> Seen:
-    """From the exact posterior. `predictor` is η of the stratum's rows."""
-    density, base = process.density, process.base.at(draws)
-    scale, tilt = process.at(draws)
-    times, ends = sets.death_time[sets.deaths_of(stratum)], sets.end[sets.cells_of(stratum)]
-    _refuse_out_of_range(scale, tilt)
-    # Among those at risk a curve falls far slower than its base, so no depth ends the path.
-    if not base.cumulative_hazard(ends[-1:].clip(max=request.until)).max() < MOST_JUMPS / 10:
-        expected_jumps(process, draws, CurveRequest(0.0, min(ends[-1], request.until)))
-    piece = np.searchsorted(process.breaks, times)
-    tilts = np.take(tilt, piece, axis=1, mode="clip")
-    if density.decays:
-        tilts = tilts * np.exp(-np.minimum(base.cumulative_hazard(times), LONGEST_DECAY))
-    sizes, risk = draw_death_jumps(
-        density, sets.layout, stratum, keys, predictor, piece, _dense(tilts)
-    )
-    return Seen(times, sizes, ends, risk)
-
-
-def draw_path(
-    process: LevyProcess,
-    draws: Draws,
-    keys: Array,
-    seen: Seen,
-    request: CurveRequest,
-    lightest: Array,
-    added: StepHazard | None = None,
-) -> tuple[Jumps, Array]:
-    """One stratum's path for each key, and the time up to which each is complete.
-
-    `lightest` is the least weight that each path will be raised to. `added` counts further
-    pseudo-events, up to its last step.
+    `added` counts further pseudo-events, up to its last step.
     """
-    density, (scale, tilt), (times, sizes, ends, risk) = process.density, process.at(draws), seen
-    expected_jumps(process, draws, request, float(lightest.min()))
 
-    def others(base: Base, keys: Array, scale: Array, request: CurveRequest) -> tuple[Jumps, Array]:
-        held = base.at(draws)
-        piece_ends = held.cumulative_hazard(np.append(process.breaks, np.inf))
-        scale, tilts, piece_ends = map(_dense, np.broadcast_arrays(scale, tilt, piece_ends))
-        window = held.cumulative_hazard(np.array([request.start, request.until]))
-        window = np.full((len(keys), 2), window)
-        cell_ends, depth = _dense(held.cumulative_hazard(ends)), request.depth / lightest
-        overtime = _SEARCH_JUMPS if request.search else 0
-        offsets, clocks, sizes, cut_short = draw_other_jumps(
-            density, keys, scale, tilts, piece_ends, cell_ends, risk, window, depth, overtime
+    def __init__(
+        self,
+        process: LevyProcess,
+        sets: RiskSets,
+        stratum: int,
+        request: CurveRequest,
+        added: StepHazard | None = None,
+    ) -> None:
+        self.process, self.request, self.added = process, request, added
+        self.layout, self.rows = sets.layout.of_stratum(stratum), sets.rows_of(stratum)
+        self.times, self.ends = (
+            sets.death_time[sets.deaths_of(stratum)],
+            sets.end[sets.cells_of(stratum)],
         )
-        owner = np.repeat(np.arange(len(keys)), np.diff(offsets))
-        each = base.at({name: draws[name][owner] for name in base.learned})
-        # No jump but a death's can fall on time 0, however small its clock value.
-        when = np.maximum(each.time_at(clocks[:, None])[:, 0], 5e-324)
-        jumps = Jumps(offsets, when, sizes, np.zeros(len(when), np.int16))
-        return jumps, held.time_at(cut_short[:, None])[:, 0]
+        self._piece, self._is_untied = (
+            np.searchsorted(process.breaks, self.times),
+            self.layout.is_untied(),
+        )
+        self._kept: dict[object, Array] = {}
 
-    jumps, known = others(process.base, keys, scale, request)
-    if added is not None:
-        end = float(added.starts[-1])
-        more = others(added, branches(keys, _ADDED_STREAM), scale / tilt, CurveRequest(0.0, end))[0]
-        jumps = merge(jumps, more._replace(size=more.size * (more.time <= end)))
-    return merge(Jumps.from_matrix(times, sizes), jumps), known
+    def _shared(self, key: object, compute: Callable[[], Array]) -> Array:
+        if self.process.is_learned:
+            return compute()
+        if key not in self._kept:
+            self._kept[key] = compute()
+        return self._kept[key]
+
+    def _tilts(self, draws: Draws) -> Array:
+        """At the death times. A path that could not be drawn is refused here."""
+        process, base, last = self.process, self.process.base.at(draws), self.ends[-1:]
+        scale, tilt = process.at(draws)
+        _refuse_out_of_range(scale, tilt)
+        # Among those at risk a curve falls far slower than its base, so no depth ends the path.
+        if not base.cumulative_hazard(last.clip(max=self.request.until)).max() < MOST_JUMPS / 10:
+            expected_jumps(process, draws, CurveRequest(0.0, min(last[0], self.request.until)))
+        tilts = np.take(tilt, self._piece, axis=1, mode="clip") if tilt.shape[1] > 1 else tilt
+        if process.density.decays:
+            return tilts * np.exp(-np.minimum(base.cumulative_hazard(self.times), LONGEST_DECAY))
+        return tilts
+
+    def seen(self, draws: Draws, keys: Array, predictor: Array) -> Seen:
+        """From the exact posterior. `predictor` is η of the stratum's rows."""
+        tilts, density = self._shared("tilts", lambda: self._tilts(draws)), self.process.density
+        return Seen(
+            *draw_death_jumps(
+                density, self.layout, self._is_untied, keys, predictor, self._piece, tilts
+            )
+        )
+
+    def draw(
+        self, draws: Draws, keys: Array, seen: Seen | None, lightest: Array, label: int = 0
+    ) -> tuple[Jumps, Array]:
+        """A path for each key, and the time up to which each is complete. `seen` is None a priori.
+
+        `lightest` is the least weight that each path will be raised to.
+        """
+        process, (scale, tilt) = self.process, self.process.at(draws)
+        expected = expected_jumps(process, draws, self.request, float(lightest.min()))
+        sizes, risk = seen or np.zeros((2, len(keys), 0))
+
+        def others(
+            base: Base, keys: Array, scale: Array, request: CurveRequest
+        ) -> tuple[Jumps, Array]:
+            held = base.at(draws)
+            piece_ends = held.cumulative_hazard(np.append(process.breaks, np.inf))
+            scale, tilts, piece_ends = map(_dense, np.broadcast_arrays(scale, tilt, piece_ends))
+            ends = self.ends[: risk.shape[1]]
+            cell_ends = self._shared(
+                (id(base), len(ends)), lambda: _dense(held.cumulative_hazard(ends))
+            )
+            window = held.cumulative_hazard(np.array([request.start, request.until]))
+            reach = (
+                np.full((len(keys), 2), window),
+                request.depth / lightest,
+                _SEARCH_JUMPS * request.search,
+            )
+            stretch = Stretch(scale, tilts, piece_ends, cell_ends, risk, *reach)
+            offsets, clocks, sizes, cut_short = draw_other_jumps(
+                process.density, keys, stretch, expected
+            )
+            owner = np.repeat(np.arange(len(keys)), np.diff(offsets))
+            each = base.at({name: draws[name][owner] for name in base.learned})
+            # No jump but a death's can fall on time 0, however small its clock value.
+            when = np.maximum(each.time_at(clocks[:, None])[:, 0], 5e-324)
+            jumps = Jumps(offsets, when, sizes, np.zeros(len(when), np.int16))
+            return jumps, held.time_at(cut_short[:, None])[:, 0]
+
+        jumps, known = others(process.base, keys, scale, self.request)
+        if self.added is not None:
+            end = float(self.added.starts[-1])
+            more = others(
+                self.added, branches(keys, _ADDED_STREAM), scale / tilt, CurveRequest(0.0, end)
+            )[0]
+            jumps = merge(jumps, more._replace(size=more.size * (more.time <= end)))
+        return merge_shared(self.times[: sizes.shape[1]], sizes, jumps, label), known

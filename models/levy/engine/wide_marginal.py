@@ -29,7 +29,9 @@ def wide_log_likelihood(
     logs = eta + sets.log_copies
     in_cell, surviving = log_totals(sets.cell_spans, logs), log_totals(sets.death_spans, logs)
     first, by_cell = _cells(density, piece, mass, tilt, in_cell)
-    second, by_death, own = _deaths(density, sets.layout, piece, tilt, eta, surviving)
+    second, by_death, own = _deaths(
+        density, sets.layout, piece, tilt, eta, surviving, workspace(sets.layout)
+    )
     if len(gradient):
         gradient[:] = own - shared_out(sets.cell_spans, logs, in_cell, by_cell)
         gradient -= shared_out(sets.death_spans, logs, surviving, by_death)
@@ -61,11 +63,17 @@ def _cells(
 
 @compiled
 def _deaths(
-    density: JumpDensity, layout: Layout, piece: Array, tilt: Array, eta: Array, log_risk: Array
+    density: JumpDensity,
+    layout: Layout,
+    piece: Array,
+    tilt: Array,
+    eta: Array,
+    log_risk: Array,
+    work: Array,
 ) -> tuple[float, Array, Array]:
     """Σ `log_tie_integral`, minus its derivatives in log R⁺, and those in the deaths' own η."""
     total, pull, own = 0.0, np.zeros(len(log_risk)), np.zeros(len(eta))
-    weights, work, order = np.empty(len(eta)), workspace(len(eta)), density.order
+    weights, order = np.empty(len(eta)), density.order
     for k in range(len(log_risk)):
         first, last, cell = layout.first_dead[k], layout.first_survivor[k], layout.death_cell[k]
         for_all = max(log_risk[k] - _MOST_SURVIVING, 0.0)

@@ -51,7 +51,7 @@ def by_enumeration(outcome, stratum, eta):
 
 def differences(likelihood, eta):
     steps = 1e-4 * np.eye(len(eta))
-    above, below = (likelihood(eta + step, {}, np.zeros(0)) for step in (steps, -steps))
+    above, below = (likelihood(eta + step, {})[0] for step in (steps, -steps))
     return (above - below) / 2e-4
 
 

@@ -18,7 +18,11 @@ from bnpsurv.models.levy.processes import (
 )
 
 BASE = Family("exponential", 5.0)
-NO_GRADIENT = np.zeros(0)
+
+
+def workspace_for(ties):
+    time = np.ones(ties)
+    return workspace(RiskSets(Outcome(-time, time, time, time.astype(int)), 0, 1).layout)
 
 
 def process_of(kind, c):
@@ -53,7 +57,7 @@ def test_tie_integral_against_high_precision(kind, ties, survivors, c):
         float(survivors),
         weights,
         np.ones(ties),
-        workspace(ties),
+        workspace_for(ties),
         np.zeros(0),
     )[0]
     value += np.log(process.at({})[0].item()) + special.gammaln(ties + process.density.order)
@@ -61,15 +65,39 @@ def test_tie_integral_against_high_precision(kind, ties, survivors, c):
     assert value == pytest.approx(expected, rel=1e-12, abs=1e-10)
 
 
+@pytest.mark.parametrize("survivors", [30.0, 150.0, 600.0, 4000.0])
+def test_many_distinct_ties_and_their_gradient(survivors):
+    """From none of them in the power sums, to all."""
+    weights, copies = np.exp(np.random.default_rng(0).normal(size=40)), 1.0 + np.arange(40) % 3
+
+    def at(weights, survivors, own=None):
+        asked = weights, copies, workspace_for(40), np.zeros(0) if own is None else own
+        return log_tie_integral(BetaProcess.density, 0, 1.0, survivors, *asked)
+
+    value, by_risk = at(weights, survivors, own := np.zeros(40))
+    expected = slow_twin.log_tie_integral(
+        slow_twin.levy_density("beta"), weights, survivors, copies
+    )
+    assert value + special.gammaln(copies.sum()) == pytest.approx(expected, abs=1e-10)
+    rises = [
+        at(weights * step, survivors)[0] - at(weights / step, survivors)[0]
+        for step in np.exp(1e-4 * np.eye(40))
+    ]
+    np.testing.assert_allclose(own, np.array(rises) / 2e-4, atol=1e-7)
+    assert by_risk == pytest.approx(
+        (at(weights, survivors + 1e-3)[0] - at(weights, survivors - 1e-3)[0]) / 2e-3
+    )
+
+
 @pytest.mark.parametrize("kind", ["beta", "gamma", "compound"])
 def test_the_vectorised_series_of_untied_deaths_against_the_general_one(kind):
     density, own = process_of(kind, 1.0).density, np.zeros(1)
     for weight, survivors in ((1.0, 30.0), (0.01, 30.0), (40.0, 1200.0), (2.0, 1e6)):
         value, by_risk = log_tie_integral(
-            density, 0, 1.0, survivors, np.array([weight]), np.ones(1), workspace(1), own
+            density, 0, 1.0, survivors, np.array([weight]), np.ones(1), workspace_for(1), own
         )
         found = _single_death(1 + density.order, density.power, weight, survivors + 1)
-        assert found[0] + np.log(weight) == pytest.approx(value, abs=1e-11)
+        assert found[0] == pytest.approx(value, abs=1e-11)
         np.testing.assert_allclose(found[1:], [by_risk, own[0]], rtol=1e-8)
 
 
@@ -90,7 +118,7 @@ def test_likelihood_against_its_definition(kind, delayed):
         expected += slow_twin.log_likelihood(
             density, 0.2, part.entry, part.time, part.status > 0, np.exp(eta[rows])
         )
-    assert likelihood(eta[None, order], {}, NO_GRADIENT)[0] == pytest.approx(expected, abs=1e-9)
+    assert likelihood(eta[None, order], {})[0][0] == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -109,11 +137,9 @@ def test_gradient_against_finite_differences(process, delayed, digits):
     outcome, stratum, eta = tied_rows(300, delayed, 2, digits)
     likelihood, _ = likelihood_of(process, outcome, stratum)
     value, gradient = with_gradient(likelihood, eta)
-    assert likelihood(eta[None], {}, NO_GRADIENT)[0] == pytest.approx(value, abs=1e-8)
+    assert likelihood(eta[None], {})[0][0] == pytest.approx(value, abs=1e-8)
     steps = 1e-4 * np.eye(len(eta))
-    numeric = (
-        likelihood(eta + steps, {}, NO_GRADIENT) - likelihood(eta - steps, {}, NO_GRADIENT)
-    ) / 2e-4
+    numeric = (likelihood(eta + steps, {})[0] - likelihood(eta - steps, {})[0]) / 2e-4
     np.testing.assert_allclose(gradient, numeric, atol=1e-6)
 
 

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
-from helpers import assert_mean, sample
+from helpers import SIGMAS, assert_mean, quick, sample
 from scipy import stats
 
 import bnpsurv as bs
 from bnpsurv.core.numerics.messages import silenced
+from bnpsurv.core.numerics.streams import path_keys
 from bnpsurv.models import stick_breaking
+from bnpsurv.models.sticks import mixture_allocation, noise
 
 
 @pytest.mark.parametrize("kernel", ["lognormal", "weibull"])
@@ -76,3 +78,39 @@ def test_the_mixture_regression_recovers_a_crossing():
     assert (gap[..., -1] < 0).mean() > 0.99
     crossing = gap["time"].values[(gap < 0).argmax("time").values]
     assert abs(crossing.mean() - 1) < 3 * crossing.std() < 0.3
+
+
+def test_the_normal_tail_against_scipy():
+    z = np.linspace(-8, 36, 441)
+    np.testing.assert_allclose([noise.survival(False, x) for x in z], stats.norm.sf(z), rtol=1e-12)
+
+
+@pytest.mark.parametrize("ends", [(0.3, 0.3), (0.3, 0.31), (-1.0, 2.0), (2.0, np.inf)])
+@pytest.mark.parametrize("copies", [1, 20])
+def test_rows_go_to_heavy_and_light_components_by_their_chances(ends, copies):
+    weights = np.append([0.5, 0.3], np.full(25, 0.008))
+    means, sds, (left, right) = np.linspace(-2, 3, 27), np.resize([0.3, 1, 2], 27), ends
+    law, rows = stats.norm(means, sds), 40_000 // copies
+    chances = weights * (law.pdf(left) if left == right else law.cdf(right) - law.cdf(left))
+    kind = 0 if left == right else 1 if np.isinf(right) else 2
+    data = mixture_allocation.MixtureData(False, np.tile([[copies], [kind], [left], [right]], rows))
+    scratch, components = (
+        mixture_allocation.scratch_for(data, 27),
+        np.column_stack([means, np.log(sds)]),
+    )
+    found = mixture_allocation.allocate(data, weights, components, scratch, path_keys(np.ones(1)))
+    _, taken, component = scratch.drawn[:found].T
+    expected = 40_000 * chances / chances.sum()
+    assert (
+        np.abs(np.bincount(component, taken, 27) - expected) < SIGMAS * np.sqrt(expected + 1)
+    ).all()
+
+
+@pytest.mark.parametrize("kernel", ["lognormal", "weibull"])
+def test_predictive_times_follow_each_rows_curve(kernel, veteran):
+    fit = quick(stick_breaking("Surv(time, status) ~ karno", veteran, kernel=kernel), 300)
+    with silenced():
+        times, curves = bs.posterior_predictive(fit, 1), bs.survival(fit, [20, 200], veteran)
+    gaps = (times.values[..., None] > [20, 200]) - curves.values
+    for rows in (veteran["karno"] < 50, veteran["karno"] >= 50):
+        assert_mean(gaps[:, :, rows].mean(axis=2), 0.0)

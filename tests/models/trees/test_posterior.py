@@ -14,6 +14,7 @@ from helpers import (
 from scipy import stats
 
 import bnpsurv as bs
+from bnpsurv.core.numerics.messages import silenced
 from bnpsurv.models import polya_tree
 
 
@@ -63,3 +64,13 @@ def test_a_far_censoring_time_lies_in_the_last_leaf():
     )
     assert_mean(bs.survival(fit, np.log(2)), 0.5)
     np.testing.assert_allclose(bs.survival(fit, 901, given=900), np.exp(-1))
+
+
+def test_leaves_that_no_row_tells_apart_share_their_mass_evenly():
+    """With so small an α, one of the two is often too light to show in a running sum."""
+    cuts = -np.log1p(-np.array([0.01, 0.02, 0.5]))
+    rows = {"left": [0.0] * 3, "right": [cuts[1]] * 3}
+    with silenced():
+        model = bs.models.polya_tree("Interval(left, right)", rows, cuts=cuts, base=stats.expon())
+        curves = bs.survival(sample(model, 3000), cuts[:2])[:, :, 0]
+    assert_mean((1 - curves[..., 0]) / (1 - curves[..., 1]), 0.5)
