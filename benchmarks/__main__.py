@@ -1,7 +1,8 @@
 """Run bnpsurv beside its peers, on the same data in the same run, and print Markdown tables.
 
-The sections "peers", "start" and "evidence" need R with the survival package; "peers" also needs
-uv, to run lifelines in an environment of its own. "smooth" needs R with rstpm2, brms and splines2.
+The sections "peers", "start", "evidence", "hard" and "sweep" need R with the survival package;
+"peers" also needs uv, to run lifelines in an environment of its own. "smooth" needs R with
+rstpm2, brms and splines2.
 """
 
 import argparse
@@ -70,8 +71,10 @@ def peers(folder):
             "ESS reached in that time": ours["ess"],
             "lifelines, seconds": lifelines["seconds"],
             "coxph, seconds": coxph["seconds"],
+            "coxph.fit, seconds": coxph["coxph.fit"],
             "bnpsurv / lifelines": ours["seconds"] / lifelines["seconds"],
             "bnpsurv / coxph": ours["seconds"] / coxph["seconds"],
+            "bnpsurv / coxph.fit": ours["seconds"] / coxph["coxph.fit"],
         }
     show("Beside the peers", table, by_column=True)
     tied = measure("ours.cox", cases.write("100000-tied", folder))["ess_per_cpu"]
@@ -244,15 +247,114 @@ def histories(folder):
     show("Event histories of 100,000 rows, and the growth from 10,000", table)
 
 
+def populations(folder):
+    table = {}
+    for causes, prefix in ((1, ""), (2, "two causes: ")):
+        small, large = (measure("hard_cases.many_rows", count, causes) for count in (1_000, 10_000))
+        for job in (job for job in large if job not in ("whole", "fit")):
+            table[prefix + job] = {
+                "seconds": large[job],
+                "over the fit": large[job] / large["fit"],
+                "over that for 1,000 rows": large[job] / small[job],
+            }
+    show("Questions about 10,000 rows", table)
+
+
+def hard(folder):
+    table = {}
+
+    def add(name, ours, theirs, beside, ess=None):
+        table[name] = {
+            "seconds": ours,
+            "ESS": ess,
+            "beside": beside,
+            "its seconds": theirs,
+            "ratio": ours / theirs,
+        }
+
+    def written(name, frame):
+        frame.to_csv(path := folder / f"{name}.csv", index=False)
+        return path
+
+    large, frailty = cases.write("100000", folder), "x0 + x1 + frailty(group)"
+    for name, path, terms, ess, curves in (
+        ("Cox, 100,000 × 10, without curves", large, ".", 1000, 0),
+        ("the same with curves", large, ".", 1000, 1),
+        (
+            "3,000 rows in 300 clusters",
+            written("clusters", cases.clustered(3000, 300)),
+            frailty,
+            1000,
+            1,
+        ),
+        ("5,000 × 500", written("wide", cases.synthetic(5000, 500)), ".", 400, 1),
+    ):
+        ours = measure("hard_cases.to_ess", path, terms, ess, curves)
+        coxph = run(
+            "Rscript", HERE / "coxph.R", path, terms.replace("(group)", "(group, 'gaussian')")
+        )
+        add(name, ours["seconds"], coxph["seconds"], "`coxph`", ours["ess"])
+        if path == large and curves:
+            add("a further query of that fit", ours["query"], ours["seconds"], "the fit")
+    for count in (5_000, 50_000):
+        found = measure("hard_cases.few_times", count)
+        add(f"ten distinct times, {count:,} × 10", found["tied"], found["untied"], "untied times")
+    frame, terms = cases.synthetic(100_000, 3), "x0 + x1 + x2 + strata(pair)"
+    path = written("pairs", frame.assign(pair=frame.index // 2))
+    ours, coxph = (
+        measure("hard_cases.pairs", path, terms),
+        run("Rscript", HERE / "coxph.R", path, terms),
+    )
+    add("`summary` of 1,000 pairs", ours["summary"], ours["fit"], "the fit")
+    add("`diagnostics.cox`, 50,000 pairs", ours["cox"], coxph["seconds"], "`coxph`")
+    show("Hard cases", table)
+    found = measure("hard_cases.scores_memory")
+    print(f"compute_log_likelihood adds {found['added']:.0f} MB for {found['result']:.0f} MB.\n")
+
+
+def mixtures(folder):
+    table = {
+        name: measure("hard_cases.mixture", name)
+        for name in ("lognormal mixture", "Weibull mixture")
+    }
+    for found in table.values():
+        del found["whole"]
+    show("Seconds for 5,000 right-censored rows with two covariates", table)
+
+
+def sweep(folder):
+    from .sweep import designs, report
+
+    for name in ("rotterdam", "cgd"):
+        cases.write(name, folder)
+    report.show_worst(
+        {name: measure("sweep.run.measure", name, folder) for name in designs.DESIGNS}
+    )
+
+
 def main():
-    every = (peers, start, growth, models, intervals, evidence, smooth, questions, histories)
+    every = (
+        peers,
+        start,
+        growth,
+        models,
+        intervals,
+        evidence,
+        smooth,
+        questions,
+        histories,
+        populations,
+        hard,
+        mixtures,
+        sweep,
+    )
     sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", choices=list(sections), help="the default is all")
     parser.add_argument("--call", nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.call:
-        module, name = arguments.call[0].split(".")
+        module, name = arguments.call[0].rsplit(".", 1)
         function = getattr(importlib.import_module(f"benchmarks.{module}"), name)
         print(json.dumps(function(*arguments.call[1:])))
         return

@@ -13,6 +13,7 @@ _FROM_R = {
     "sex=+(sex=='M'), kappa, free=lambda))",
 }
 REAL = tuple(_FROM_R)
+_FROM_R |= {"rotterdam": "rotterdam", "cgd": "cgd"}
 
 
 def synthetic(rows: int, covariates: int = 10, whole_days: bool = False) -> pd.DataFrame:
@@ -27,6 +28,13 @@ def synthetic(rows: int, covariates: int = 10, whole_days: bool = False) -> pd.D
     return frame.assign(
         time=np.ceil(time) if whole_days else time, event=(lifetime <= limit).astype(int)
     )
+
+
+def clustered(rows: int, clusters: int) -> pd.DataFrame:
+    """Two covariates, and a normal log frailty with sd 1/2 for each `group`."""
+    frame, group = synthetic(rows, 2), np.arange(rows) % clusters
+    stretch = np.exp(np.random.default_rng(1).normal(0, 0.5, clusters) / 1.3)
+    return frame.assign(time=frame["time"] * stretch[group], group=group)
 
 
 def at_visits(frame: pd.DataFrame) -> pd.DataFrame:
