@@ -124,10 +124,7 @@ class _Job:
     def _values(self, draws: slice, curves: int) -> Array:
         total = np.zeros((draws.stop - draws.start, curves, self.width))
         for piece in self._pieces(draws):
-            if len(piece.chosen) < curves:
-                total[:, _as_slice(piece.chosen)] += piece.values()
-            else:
-                total += piece.values()
+            total[:, _as_slice(piece.chosen)] += piece.values()
         return total
 
     def _pieces(self, draws: slice) -> Iterator[Piece]:

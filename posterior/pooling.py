@@ -49,10 +49,9 @@ def pieces(
     """The question is the same for curves of equal `kinds`. Up to `most` are asked at a time."""
     kinds = codes_of([kinds] if curves.kinds is None else [kinds, curves.kinds])
     is_common = np.bincount(kinds) >= FEWEST_ROWS
-    is_left = ~is_common[kinds]
+    is_left = np.full(len(kinds), True)
     for kind in np.flatnonzero(is_common):
         chosen = np.flatnonzero(kinds == kind)
-        is_left[chosen] = True
 
         def ask(own: Curves, like: Array = chosen[:1]) -> Array:
             return compute(own, like)

@@ -183,7 +183,7 @@ class HazardLaw(Law):
         return jumps._replace(size=size, label=jumps.label % self.causes)
 
     def work(self, draws: Draws, stratum: int, request: CurveRequest) -> int:
-        each = (self._paths(stratum, cause, request).process for cause in range(self.causes))
+        each = (self._baseline(stratum, cause, request) for cause in range(self.causes))
         jumps = sum(expected_jumps(process, draws, request) for process in each)
         return self.causes * len(self.pieces.members[stratum]) + jumps
 

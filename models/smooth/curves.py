@@ -99,11 +99,8 @@ class PiecewiseCurves(SmoothCurves):
         """Curves of one shape share their hazards, and all draws share the backgrounds."""
         own, shapes = self.hazards, self._shapes
         first = np.unique(shapes, return_index=True)[1]
-        logs = (
-            self._at_weight_one(first, times).take(shapes, axis=1)
-            if len(first) > 1
-            else self._at_weight_one(first, times)
-        )
+        logs = self._at_weight_one(first, times)
+        logs = logs.take(shapes, axis=1) if len(first) > 1 else logs
         result = own.weights[..., :1] * logs[:, :, 0]
         for cause in range(1, self.causes):
             result += own.weights[..., cause, None] * logs[:, :, cause]

@@ -22,7 +22,7 @@ from .wide_marginal import wide_log_likelihood
 
 LONGEST_DECAY = 600.0
 """exp(−A) stops falling here, short of underflow. Only its ratio to itself matters by then."""
-_NEGLIGIBLE_MASS = 4e-9  # in all; between draws, its part of log L varies by less than the rounding
+_NEGLIGIBLE_MASS = 4e-9  # in all; its part of log L is about that times log R
 
 
 class Cells(NamedTuple):
@@ -108,13 +108,16 @@ class MarginalLikelihood:
     ) -> tuple[Array, Array]:
         """As `RankLikelihood` is called."""
         every, cells, layout, tilt = self._laid(draws) if self.process.is_learned else self._fixed
-        density, eta = self.process.density, predictor
-        weights, is_wide = exponentials(eta, WIDEST_PREDICTOR)
+        density = self.process.density
+        weights, is_wide = exponentials(predictor, WIDEST_PREDICTOR)
         in_cell, surviving = layout.sums(weights)
         passed, by_cell = total_primitives(
             density, cells.piece, cells.tilt, cells.mass, in_cell, gradient
         )
-        values, slopes = cells.constant - passed, np.zeros((len(eta), eta.shape[1] * gradient))
+        values, slopes = (
+            cells.constant - passed,
+            np.zeros((len(weights), weights.shape[1] * gradient)),
+        )
         is_left, by_death = np.empty(surviving.shape, bool), np.empty(surviving.shape)
         outputs = values, by_death, slopes
         untied = density.order, density.power, layout.first_dead, self._has_series
@@ -125,14 +128,13 @@ class MarginalLikelihood:
             density, layout, is_left, self._death_piece, tilt, weights, surviving, work, *outputs
         )
         if gradient:
-            by_death[surviving == 0] = (
-                0.0  # concerns no row, and may be large enough to cancel others
-            )
+            # These concern no row, and may be large enough to cancel others.
+            by_death[surviving == 0] = 0.0
             slopes += weights * layout.spread(by_death, -by_cell)
         for draw in np.flatnonzero(is_wide):
             own = [every.piece, *(part[draw % len(part)] for part in every[1:])]
             values[draw] = wide_log_likelihood(
-                density, self.risk_sets, own, eta[draw], slopes[draw]
+                density, self.risk_sets, own, predictor[draw], slopes[draw]
             )
         return np.fmax(values, -np.inf), slopes
 
